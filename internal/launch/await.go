@@ -1,0 +1,44 @@
+package launch
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	// patience is generous because it is spent only when something is broken.
+	patience     = 45 * time.Second
+	pollInterval = 10 * time.Millisecond
+)
+
+// await polls until check returns nil. Its last error says what was missing.
+func await(what string, check func() error) error {
+	deadline := time.Now().Add(patience)
+	for {
+		err := check()
+		if err == nil {
+			return nil
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("waited %v for %s: %w", patience, what, err)
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+// awaitPrompting is await for a state that comes sooner, or only, when asked
+// for: it calls prompt at once, and again at each interval.
+func awaitPrompting(what string, interval time.Duration, prompt, check func() error) error {
+	var prompted time.Time
+	return await(what, func() error {
+		err := check()
+		if err == nil || time.Since(prompted) < interval {
+			return err
+		}
+		if err := prompt(); err != nil {
+			return err
+		}
+		prompted = time.Now()
+		return err
+	})
+}
