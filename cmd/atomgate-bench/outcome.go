@@ -1,0 +1,117 @@
+package main
+
+import (
+	"math"
+	"slices"
+)
+
+type metric int
+
+const (
+	throughput    metric = iota // requests a second
+	medianLatency               // ms
+	tailLatency                 // ms
+	redisCPU                    // µs a request
+	metricCount
+)
+
+func (m metric) String() string { return [...]string{"throughput", "p50", "p99", "Redis CPU"}[m] }
+
+// sample is the figures of one run.
+type sample [metricCount]float64
+
+// row is the runs of one side.
+type row struct {
+	side    string
+	samples []sample
+	memory  float64 // MB; 0 without a proxy
+}
+
+func (r row) quantile(m metric, q float64) float64 {
+	values := make([]float64, len(r.samples))
+	for i, s := range r.samples {
+		values[i] = s[m]
+	}
+	return quantile(values, q)
+}
+
+func (r row) median(m metric) float64 { return r.quantile(m, 0.5) }
+
+// quantile interpolates between the nearest two of at least one value.
+func quantile(values []float64, q float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	at := q * float64(len(sorted)-1)
+	below, above := sorted[int(at)], sorted[int(math.Ceil(at))]
+	return below + (above-below)*(at-math.Floor(at))
+}
+
+// outcome is what one experiment found. In it, NaN is a figure not measured.
+type outcome struct {
+	name, about string
+	failed      bool
+	rows        []row
+	verdicts    []verdict
+}
+
+func (o outcome) median(m metric, side string) float64 {
+	for _, r := range o.rows {
+		if r.side == side {
+			return r.median(m)
+		}
+	}
+	return math.NaN()
+}
+
+func (o outcome) ratio(m metric, side, base string) float64 {
+	return o.median(m, side) / o.median(m, base)
+}
+
+// bound is what a figure must reach, and what it aims for if aim is not 0.
+type bound struct {
+	must, aim float64
+	ceiling   bool
+}
+
+func atLeast(must, aim float64) bound { return bound{must: must, aim: aim} }
+
+func atMost(must, aim float64) bound { return bound{must: must, aim: aim, ceiling: true} }
+
+func (b bound) reaches(got, level float64) bool {
+	if b.ceiling {
+		return got <= level
+	}
+	return got >= level
+}
+
+// target bounds the ratio of a metric on one side to that on another.
+type target struct {
+	metric     metric
+	side, base string
+	bound      bound
+}
+
+func (t target) judge(o outcome) verdict {
+	return verdict{
+		what: t.metric.String() + ": " + t.side + " / " + t.base,
+		unit: "x", got: o.ratio(t.metric, t.side, t.base), bound: t.bound,
+	}
+}
+
+type verdict struct {
+	what, unit string
+	got        float64
+	bound      bound
+}
+
+func (v verdict) String() string {
+	switch {
+	case math.IsNaN(v.got):
+		return "not measured"
+	case !v.bound.reaches(v.got, v.bound.must):
+		return "**missed**"
+	case v.bound.aim != 0 && v.bound.reaches(v.got, v.bound.aim):
+		return "met, and the aim"
+	default:
+		return "met"
+	}
+}

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The ways to Redis. Each is also the name of the main side that takes it.
+const (
+	direct    = "direct"
+	sidecar   = "sidecar"
+	twemproxy = "twemproxy"
+)
+
+// scenario is one job, done in several ways.
+type scenario struct {
+	name, about              string
+	cluster                  bool
+	clients, depth, requests int
+	sides                    []side
+	// load stores data once, for all runs. Without it Redis is emptied before
+	// each run, and then given to reset, if there is one.
+	load, reset func(store) error
+	check       check
+	targets     []target
+}
+
+type side struct {
+	name, via     string
+	command       string // split at spaces
+	clients, keys int    // if not the scenario's clients, and keyCount
+}
+
+// workload is one generator's share of a run.
+type workload struct {
+	addr                           string
+	args                           []string
+	clients, depth, requests, keys int
+}
+
+// trial is what a check must know of the run before it.
+type trial struct{ requests, keys, serial int }
+
+// session is a scenario with its servers running.
+type session struct {
+	scenario
+	bench  *bench
+	rig    *rig
+	serial int
+}
+
+func (s scenario) run(ctx context.Context, b *bench) (outcome, error) {
+	sides := slices.DeleteFunc(slices.Clone(s.sides), func(sd side) bool {
+		return sd.via == sidecar && b.Sidecar == "" || sd.via == twemproxy && b.twemproxy == ""
+	})
+	requests := max(1, int(float64(s.requests)*b.Scale))
+	o := outcome{about: fmt.Sprintf("%s. Clients: %d, depth: %d, requests a run: %s", s.about, s.clients, s.depth, grouped(float64(requests)))}
+	if len(sides) > 0 {
+		var err error
+		if o.rows, err = s.compare(ctx, b, sides, requests); err != nil {
+			return outcome{}, err
+		}
+	}
+	for _, t := range s.targets {
+		o.verdicts = append(o.verdicts, t.judge(o))
+	}
+	return o, nil
+}
+
+func (s scenario) compare(ctx context.Context, b *bench, sides []side, requests int) ([]row, error) {
+	r, err := newRig(s.cluster)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	if s.load != nil {
+		if err := s.load(r.store); err != nil {
+			return nil, err
+		}
+	}
+
+	live := session{scenario: s, bench: b, rig: r}
+	rows := make([]row, len(sides))
+	proxies := make(map[string]*proxy)
+	for i, sd := range sides {
+		rows[i].side = sd.name
+		if sd.via != direct && proxies[sd.via] == nil {
+			if proxies[sd.via], err = r.startProxy(ctx, b, sd.via); err != nil {
+				return nil, err
+			}
+		}
+		if _, err := live.measure(ctx, sd, proxies[sd.via], requests/10); err != nil {
+			return nil, fmt.Errorf("%s, warming up: %w", sd.name, err)
+		}
+	}
+	for round := range b.Runs {
+		for turn := range sides {
+			i := (round + turn) % len(sides)
+			sd := sides[i]
+			got, err := live.measure(ctx, sd, proxies[sd.via], requests)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", sd.name, err)
+			}
+			b.logf("  run %d/%d  %-26s %9s a second", round+1, b.Runs, sd.name, grouped(got[throughput]))
+			rows[i].samples = append(rows[i].samples, got)
+		}
+	}
+	for i, sd := range sides {
+		if p := proxies[sd.via]; p != nil {
+			rows[i].memory = p.peakMemory()
+		}
+	}
+	return rows, nil
+}
+
+// measure runs one side once, through p unless that is nil, and checks the result.
+func (s *session) measure(ctx context.Context, sd side, p *proxy, requests int) (sample, error) {
+	st := s.rig.store
+	if err := s.prepare(); err != nil {
+		return sample{}, err
+	}
+	s.serial++
+	loads, err := s.workloads(sd, p, requests)
+	if err != nil {
+		return sample{}, err
+	}
+	t := trial{serial: s.serial}
+	for _, w := range loads {
+		t.requests += w.requests
+		t.keys += w.keys
+	}
+
+	before, err := st.cpuSeconds()
+	if err != nil {
+		return sample{}, err
+	}
+	got, err := s.bench.drive(ctx, loads)
+	if err != nil {
+		return sample{}, err
+	}
+	after, err := st.cpuSeconds()
+	if err != nil {
+		return sample{}, err
+	}
+	got[redisCPU] = (after - before) * 1e6 / float64(t.requests)
+
+	if err := s.check(st, t); err != nil {
+		return sample{}, fmt.Errorf("wrong data after %d requests: %w", t.requests, err)
+	}
+	return got, nil
+}
+
+func (s *session) prepare() error {
+	st := s.rig.store
+	if s.load == nil {
+		if err := st.onAll("FLUSHALL", "SYNC"); err != nil {
+			return err
+		}
+	}
+	if s.reset != nil {
+		if err := s.reset(st); err != nil {
+			return err
+		}
+	}
+	return st.onAll("CONFIG", "RESETSTAT")
+}
+
+// workloads has one element, except for a command that names each master's tag.
+func (s *session) workloads(sd side, p *proxy, requests int) ([]workload, error) {
+	st := s.rig.store
+	command := strings.ReplaceAll(sd.command, serial, strconv.Itoa(s.serial))
+	if !strings.Contains(command, tag) {
+		st = st[:1]
+	}
+	share := func(total, i int) int { return (total + i) / len(st) }
+
+	loads := make([]workload, len(st))
+	for i, master := range st {
+		own, err := s.rig.tagOf(master)
+		if err != nil {
+			return nil, err
+		}
+		loads[i] = workload{
+			addr:    master.Addr(),
+			args:    strings.Fields(strings.ReplaceAll(command, tag, own)),
+			clients: share(cmp.Or(sd.clients, s.clients), i),
+			keys:    share(cmp.Or(sd.keys, keyCount), i),
+			depth:   s.depth,
+			// Only whole pipelines are sent, and the count must be exact.
+			requests: max(1, share(requests/s.depth, i)) * s.depth,
+		}
+		if p != nil {
+			loads[i].addr = p.addr
+		}
+	}
+	return loads, nil
+}

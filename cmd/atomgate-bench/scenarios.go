@@ -1,0 +1,205 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	keyCount = 100_000
+
+	// In a command, random stands for a fresh 12-digit number below the side's
+	// key count, serial for a number that rises with each run, and tag for a
+	// hash tag of the master that the command is sent to.
+	random = "__rand_int__"
+	serial = "__serial__"
+	tag    = "__tag__"
+
+	// Three draws, so that no two requests of a run are likely to share one.
+	unique = random + "-" + random + "-" + random
+
+	neverReached = "1000000000"
+	spinKey      = "{" + random + "}:spins"
+	lockKey      = "{" + random + "}:lock"
+	counterKey   = "{" + random + "}:counter"
+	cacheKey     = "cache:" + random
+)
+
+func scenarios() []scenario {
+	manyKeys := []target{
+		{throughput, sidecar, direct, atLeast(1.25, 2)},
+		{redisCPU, sidecar, direct, atMost(0.6, 0)},
+	}
+	kilobyte := strings.Repeat("x", 1024)
+	spin := spinSides(random)
+
+	return []scenario{
+		{
+			name: "spin", about: "TRYSPIN, 100,000 keys, limit never reached",
+			clients: 50, depth: 16, requests: 200_000,
+			sides: spin, check: sumIsRequests("*:spins"), targets: manyKeys,
+		},
+		{
+			name: "spin-limit-5", about: "TRYSPIN, 100,000 keys, the default limit of 5",
+			clients: 50, depth: 16, requests: 400_000,
+			sides: threeSides(evalsha(spinScript, "1 "+spinKey+" 5 86400"), "TRYSPIN "+random),
+			check: cappedAt(5, "*:spins"), targets: manyKeys,
+		},
+		{
+			name: "spin-hot", about: "TRYSPIN, one key that is never used up",
+			clients: 50, depth: 16, requests: 300_000,
+			sides: spinSides("hot"), check: sumIsRequests("*:spins"),
+			targets: []target{
+				{throughput, sidecar, direct, atLeast(2.5, 5)},
+				{redisCPU, sidecar, direct, atMost(0.1, 0)},
+			},
+		},
+		{
+			name: "spin-depth-1", about: "TRYSPIN, 100,000 keys",
+			clients: 50, depth: 1, requests: 60_000,
+			sides: spin, check: sumIsRequests("*:spins"),
+			targets: []target{{throughput, sidecar, twemproxy, atLeast(0.9, 1.3)}},
+		},
+		{
+			name: "get", about: "GET, 100,000 keys",
+			clients: 50, depth: 16, requests: 400_000,
+			sides: sameSides("GET " + cacheKey), load: fillKeys(cacheKey, "value"), check: everyReadHit,
+			targets: []target{{throughput, sidecar, twemproxy, atLeast(1.3, 2.2)}},
+		},
+		{
+			name: "single-client", about: "TRYSPIN, 100,000 keys",
+			clients: 1, depth: 1, requests: 15_000,
+			sides: spin, check: sumIsRequests("*:spins"),
+			targets: []target{{medianLatency, sidecar, twemproxy, atMost(1.3, 1)}},
+		},
+		moreClients("clients-500", 16, 200_000),
+		moreClients("clients-500-depth-1", 1, 60_000),
+		{
+			name: "spin-id", about: "TRYSPIN with ID, 100,000 keys",
+			clients: 50, depth: 16, requests: 100_000,
+			sides: twoSides(
+				evalsha(spinIDScript, "2 "+spinKey+" receipt:"+unique+" "+neverReached+" 86400"),
+				"TRYSPIN "+random+" "+neverReached+" 86400 ID "+unique),
+			check: sumIsRequests("*:spins"),
+		},
+		{
+			name: "quota-take", about: "QUOTA.TAKE, 100,000 keys",
+			clients: 50, depth: 16, requests: 120_000,
+			sides: twoSides(
+				evalsha(quotaScript, "1 {"+random+"}:quota:api "+neverReached+" 86400000"),
+				"QUOTA.TAKE api "+random+" LIMIT "+neverReached+" WINDOW 24h"),
+			check: sumIsRequests("*:quota:api"),
+		},
+		{
+			name: "counter-incr", about: "COUNTER.INCR with MAX, 100,000 keys",
+			clients: 50, depth: 16, requests: 200_000,
+			sides: append(
+				twoSides(evalsha(counterScript, "1 "+counterKey+" "+neverReached), "COUNTER.INCR "+random+" MAX "+neverReached),
+				side{name: "INCR, no ceiling", via: direct, command: "INCR " + counterKey}),
+			check: sumIsRequests("*:counter"),
+		},
+		{
+			name: "lock-acquire", about: "LOCK.ACQUIRE, 100,000 locks, a new token each call",
+			clients: 50, depth: 16, requests: 100_000,
+			sides: append(
+				twoSides(evalsha(acquireScript, "1 "+lockKey+" t"+unique+" 3600000"), "LOCK.ACQUIRE "+random+" t"+unique+" 1h"),
+				side{name: "SET NX, no fence", via: direct, command: "SET " + lockKey + " t" + unique + " NX PX 3600000"}),
+			check: drawnKeysExist("*:lock"),
+		},
+		{
+			name: "lock-release", about: "LOCK.RELEASE, 100,000 locks held at the start",
+			clients: 50, depth: 16, requests: 150_000,
+			sides: twoSides(evalsha(releaseScript, "1 "+lockKey+" token"), "LOCK.RELEASE "+random+" token"),
+			reset: fillKeys(lockKey, "token"), check: drawnKeysAreGone("*:lock"),
+		},
+		// A score begins with the run's serial, so that a run improves scores as
+		// often as the one before it.
+		boards("board-add", 100_000, drawnScoresRose,
+			"ZADD %s GT CH "+serial+random+" "+random, "BOARD.ADD %s "+random+" "+serial+random),
+		boards("board-rank", 200_000, boardWasRead, "ZREVRANK %s "+random, "BOARD.RANK %s "+random),
+		boards("board-top", 100_000, boardWasRead, "ZREVRANGE %s 0 9 WITHSCORES", "BOARD.TOP %s 10"),
+		{
+			name: "get-1kb", about: "GET of 1 KB values, 100,000 keys",
+			clients: 50, depth: 16, requests: 200_000,
+			sides: sameSides("GET " + cacheKey), load: fillKeys(cacheKey, kilobyte), check: everyReadHit,
+		},
+		{
+			name: "set-1kb", about: "SET of 1 KB values, 100,000 keys",
+			clients: 50, depth: 16, requests: 150_000,
+			sides: sameSides("SET " + cacheKey + " " + kilobyte), check: drawnKeysExist("cache:*"),
+		},
+		{
+			name: "cluster-spin", about: "TRYSPIN, 100,000 keys, three masters",
+			cluster: true, clients: 50, depth: 16, requests: 150_000,
+			sides: twoSides(
+				evalsha(spinScript, "1 {"+tag+"}:"+random+":spins "+neverReached+" 86400"),
+				"TRYSPIN "+random+" "+neverReached+" 86400"),
+			check: sumIsRequests("*:spins"),
+		},
+		{
+			name: "cluster-spin-hot", about: "TRYSPIN, one key, three masters",
+			cluster: true, clients: 50, depth: 16, requests: 200_000,
+			// The tag "b" is in the first master's slots, and a direct side
+			// without a tag placeholder talks to that master alone.
+			sides: twoSides(evalsha(spinScript, "1 {b}:spins "+neverReached+" 86400"), "TRYSPIN b "+neverReached+" 86400"),
+			check: sumIsRequests("*:spins"),
+		},
+	}
+}
+
+func twoSides(plain, own string) []side {
+	return []side{{name: direct, via: direct, command: plain}, {name: sidecar, via: sidecar, command: own}}
+}
+
+func threeSides(plain, own string) []side {
+	return append(twoSides(plain, own), side{name: twemproxy, via: twemproxy, command: plain})
+}
+
+func sameSides(command string) []side { return threeSides(command, command) }
+
+func spinSides(player string) []side {
+	return threeSides(
+		evalsha(spinScript, "1 {"+player+"}:spins "+neverReached+" 86400"),
+		"TRYSPIN "+player+" "+neverReached+" 86400")
+}
+
+func moreClients(name string, depth, requests int) scenario {
+	const many = "sidecar, 500 clients"
+	command := "TRYSPIN " + random + " " + neverReached + " 86400"
+	return scenario{
+		name: name, about: "TRYSPIN, 100,000 keys, then ten times the clients",
+		clients: 50, depth: depth, requests: requests,
+		sides: []side{
+			{name: sidecar, via: sidecar, command: command},
+			{name: many, via: sidecar, command: command, clients: 500},
+		},
+		check:   sumIsRequests("*:spins"),
+		targets: []target{{throughput, many, sidecar, atLeast(0.8, 0)}},
+	}
+}
+
+// boards runs a command on a board of 100,000 members, and on one of 1,000,000.
+// The formats take the board's key and its name.
+func boards(name string, requests int, check check, plain, own string) scenario {
+	const (
+		members = 10 * keyCount
+		large   = "sidecar, 1,000,000 members"
+	)
+	command, _, _ := strings.Cut(own, " ")
+	return scenario{
+		name: name, about: command + ", 100,000 members, then ten times as many",
+		clients: 50, depth: 16, requests: requests,
+		sides: append(twoSides(fmt.Sprintf(plain, boardKey(keyCount)), fmt.Sprintf(own, boardName(keyCount))),
+			side{name: "direct, 1,000,000 members", via: direct, keys: members, command: fmt.Sprintf(plain, boardKey(members))},
+			side{name: large, via: sidecar, keys: members, command: fmt.Sprintf(own, boardName(members))}),
+		load: fillBoards(keyCount, members), check: check,
+		targets: []target{
+			{redisCPU, large, sidecar, atMost(2, 0)},
+			{throughput, large, sidecar, atLeast(0.5, 0)},
+		},
+	}
+}
+
+func boardName(members int) string { return fmt.Sprint("of-", members) }
+
+func boardKey(members int) string { return "{" + boardName(members) + "}:board" }
