@@ -1,0 +1,183 @@
+// Package config reads atomgate's settings and checks their shape.
+// example.yaml in this directory shows every key with its default.
+package config
+
+import "time"
+
+// Embedded is the upstream URL of the in-memory store.
+const Embedded = "embedded"
+
+// AdminOff is the admin address that turns the admin listener off.
+const AdminOff = "off"
+
+// Config is a whole, checked configuration. It is not changed after Load.
+type Config struct {
+	Listen     string             `yaml:"listen"`
+	Admin      string             `yaml:"admin"`
+	StatusPage *bool              `yaml:"status_page"`
+	TLS        TLS                `yaml:"tls"`
+	Upstream   Upstream           `yaml:"upstream"`
+	Quotas     map[string]Quota   `yaml:"quotas"`
+	Boards     []Board            `yaml:"boards"`
+	Locks      Locks              `yaml:"locks"`
+	Receipts   Receipts           `yaml:"receipts"`
+	Keys       Keys               `yaml:"keys"`
+	Policy     Policy             `yaml:"policy"`
+	Budget     Budget             `yaml:"budget"`
+	Commands   map[string]Command `yaml:"commands"`
+	Users      []User             `yaml:"users"`
+	Limits     Limits             `yaml:"limits"`
+
+	// Source is what the configuration was loaded from.
+	Source Source `yaml:"-"`
+}
+
+// TLS secures the listener. With ClientCA, clients must show a certificate.
+type TLS struct {
+	Cert     string `yaml:"cert"`
+	Key      string `yaml:"key"`
+	ClientCA string `yaml:"client_ca"`
+}
+
+// Upstream says how to reach Redis.
+type Upstream struct {
+	URL          string   `yaml:"url"`
+	Sentinel     Sentinel `yaml:"sentinel"`
+	PasswordFile string   `yaml:"password_file"`
+	CA           string   `yaml:"ca"`
+	Cert         string   `yaml:"cert"`
+	Key          string   `yaml:"key"`
+	Timeout      Duration `yaml:"timeout"`
+}
+
+// Sentinel names a master and the sentinels that know where it is.
+type Sentinel struct {
+	Master       string `yaml:"master"`
+	Addrs        List   `yaml:"addrs"`
+	PasswordFile string `yaml:"password_file"`
+}
+
+// Quota is a limit that callers cannot change.
+type Quota struct {
+	Limit    *Int   `yaml:"limit"`
+	Window   Window `yaml:"window"`
+	Timezone string `yaml:"timezone"`
+}
+
+// Board describes the boards whose names match a glob.
+type Board struct {
+	Match    string `yaml:"match"`
+	Order    Word   `yaml:"order"`
+	Ties     Word   `yaml:"ties"`
+	MaxSize  Int    `yaml:"max_size"`
+	Period   Word   `yaml:"period"`
+	Timezone string `yaml:"timezone"`
+	Keep     *Int   `yaml:"keep"`
+}
+
+// Locks bounds every lock.
+type Locks struct {
+	MaxTTL   Duration `yaml:"max_ttl"`
+	Replicas Int      `yaml:"replicas"`
+}
+
+// Receipts says how long request ids are remembered.
+type Receipts struct {
+	TTL Duration `yaml:"ttl"`
+}
+
+// Keys says what keys look like.
+type Keys struct {
+	Layout Layout `yaml:"layout"`
+	Allow  List   `yaml:"allow"`
+}
+
+// Layout holds the key template of each kind of thing.
+type Layout struct {
+	Spins   string `yaml:"spins"`
+	Quota   string `yaml:"quota"`
+	Counter string `yaml:"counter"`
+	Board   string `yaml:"board"`
+	Lock    string `yaml:"lock"`
+}
+
+// Policy holds the mode of each rule.
+type Policy struct {
+	CrossSlot       Mode `yaml:"cross_slot"`
+	KeyLayout       Mode `yaml:"key_layout"`
+	ManagedKey      Mode `yaml:"managed_key"`
+	Dangerous       Mode `yaml:"dangerous"`
+	RawScript       Mode `yaml:"raw_script"`
+	InlineLimit     Mode `yaml:"inline_limit"`
+	LockWithoutTTL  Mode `yaml:"lock_without_ttl"`
+	ReadModifyWrite Mode `yaml:"read_modify_write"`
+}
+
+// Budget bounds the time that a script may spend inside Redis.
+type Budget struct {
+	Limit    Duration `yaml:"limit"`
+	LogLen   Int      `yaml:"log_len"`
+	Action   Word     `yaml:"action"`
+	Strikes  Int      `yaml:"strikes"`
+	Cooldown Duration `yaml:"cooldown"`
+}
+
+// Command is a command that a team adds from a Lua file.
+type Command struct {
+	Summary string     `yaml:"summary"`
+	Script  string     `yaml:"script"`
+	Args    []Argument `yaml:"args"`
+	Keys    List       `yaml:"keys"`
+	Budget  Duration   `yaml:"budget"`
+}
+
+// Argument is one typed argument of a Command. Min and Max are written as
+// values of its type, and bound the length of an id or string.
+type Argument struct {
+	Name string `yaml:"name"`
+	Type Word   `yaml:"type"`
+	Min  string `yaml:"min"`
+	Max  string `yaml:"max"`
+}
+
+// User is someone who may connect. A list that is left out allows everything; an empty one, nothing.
+type User struct {
+	Name           string `yaml:"name"`
+	PasswordSHA256 List   `yaml:"password_sha256"`
+	Commands       List   `yaml:"commands"`
+	Keys           List   `yaml:"keys"`
+}
+
+// Limits bounds what clients can use.
+type Limits struct {
+	MaxClients      Int      `yaml:"max_clients"`
+	MaxRequest      Size     `yaml:"max_request"`
+	MaxClientOutput Size     `yaml:"max_client_output"`
+	Drain           Duration `yaml:"drain"`
+}
+
+func defaults() *Config {
+	return &Config{
+		Listen:   "127.0.0.1:6380",
+		Admin:    "127.0.0.1:9380",
+		Upstream: Upstream{Timeout: Duration(2 * time.Second)},
+		Locks:    Locks{MaxTTL: Duration(24 * time.Hour)},
+		Receipts: Receipts{TTL: Duration(10 * time.Minute)},
+		Keys: Keys{Layout: Layout{
+			Spins:   "{<id>}:spins",
+			Quota:   "{<id>}:quota:<name>",
+			Counter: "{<id>}:counter",
+			Board:   "{<id>}:board",
+			Lock:    "{<id>}:lock",
+		}},
+		Policy: Policy{
+			CrossSlot: Deny, KeyLayout: Deny, ManagedKey: Deny, Dangerous: Deny,
+			RawScript: Off, InlineLimit: Off, LockWithoutTTL: Warn, ReadModifyWrite: Warn,
+		},
+		Budget: Budget{
+			Limit: Duration(10 * time.Millisecond), LogLen: 128,
+			Action: "log", Strikes: 3, Cooldown: Duration(30 * time.Second),
+		},
+		Limits: Limits{MaxClients: 10000, MaxRequest: 64 << 20, MaxClientOutput: 256 << 20, Drain: Duration(5 * time.Second)},
+	}
+}

@@ -1,0 +1,87 @@
+# Every setting of atomgate. All are optional except the upstream. Values are the
+# defaults, except in the sections marked "example", which default to empty.
+# File names are relative to this file. Check it with: atomgate check --config FILE
+
+listen: 127.0.0.1:6380          # HOST:PORT or unix:PATH
+admin: 127.0.0.1:9380           # /metrics, /healthz, /readyz and the status page; or off
+# status_page: true             # by default, only when admin is on loopback
+# tls:
+#   cert: server.crt
+#   key: server.key
+#   client_ca: clients.crt      # clients must then show a certificate
+
+upstream:
+  url: redis://127.0.0.1:6379   # no default; rediss:// for TLS, any node of a cluster, or embedded
+  timeout: 2s                   # for a reply, and for retrying what surely did not run
+  # password_file: redis.password
+  # ca: redis-ca.crt
+  # cert: sidecar.crt           # for a Redis that asks for a client certificate
+  # key: sidecar.key
+  # sentinel:                   # url is then optional, and its host is not used
+  #   master: main
+  #   addrs: [127.0.0.1:26379]
+  #   password_file: sentinel.password
+
+quotas:                         # example
+  spins: {limit: 5, window: day, timezone: Asia/Kolkata}
+  api-minute: {limit: 100, window: 1m}
+  api-month: {limit: 100000, window: month}
+
+boards:                         # example; the first match wins
+  - {match: "speedrun:*", order: asc, ties: shared, max_size: 10000}
+  - {match: "weekly:*", period: week, timezone: Europe/Berlin, keep: 4}
+
+locks:
+  max_ttl: 24h                  # also the longest WAIT
+  replicas: 0                   # for a LOCK.ACQUIRE without REPLICAS
+
+receipts:
+  ttl: 10m                      # how long an ID is remembered, and a take can be refunded
+
+keys:
+  layout:
+    spins: "{<id>}:spins"
+    quota: "{<id>}:quota:<name>"
+    counter: "{<id>}:counter"
+    board: "{<id>}:board"
+    lock: "{<id>}:lock"
+  allow: []                     # globs for the keys of ordinary commands; empty allows any
+
+policy:                         # off, warn or deny
+  cross_slot: deny
+  key_layout: deny
+  managed_key: deny
+  dangerous: deny
+  raw_script: off
+  inline_limit: off
+  lock_without_ttl: warn
+  read_modify_write: warn       # cannot be deny
+
+budget:
+  limit: 10ms                   # time inside Redis, a call
+  log_len: 128                  # entries in SLOWLOG, at most 10000
+  action: log                   # or quarantine
+  strikes: 3                    # overruns in a row, by one user and script, before a quarantine
+  cooldown: 30s                 # how long a quarantine lasts
+
+commands:                       # example
+  WALLET.SPEND:
+    summary: Take coins if the balance covers them
+    script: wallet_spend.lua
+    args:
+      - {name: player, type: id}
+      - {name: amount, type: int, min: 1, max: 1000000000}
+    keys: ["{<player>}:wallet"]
+    budget: 2ms
+
+# users:                        # example; with any user, every client must authenticate
+#   - name: game
+#     password_sha256: ["<printf %s PASSWORD | sha256sum>"]   # several, for rotation
+#     commands: [TRYSPIN, "BOARD.*", "@read"]
+#     keys: ["{*}:spins", "{*}:board"]
+
+limits:
+  max_clients: 10000
+  max_request: 64MiB            # one command, or one transaction
+  max_client_output: 256MiB     # replies that a client has not read
+  drain: 5s                     # how long a shutdown waits for accepted commands

@@ -1,0 +1,155 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/atomgate/atomgate/internal/calendar"
+)
+
+var (
+	namePattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,256}$`)
+	hashPattern = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+)
+
+// problems gathers everything that is wrong, so that one run of check shows it all.
+type problems []error
+
+func (p *problems) addIf(wrong bool, key, cause string) {
+	if wrong {
+		*p = append(*p, errors.New(key+" "+cause))
+	}
+}
+
+func (p *problems) between(key string, n, low, high Int) {
+	p.addIf(n < low || n > high, key, fmt.Sprintf("must be from %d to %d, not %d", low, high, n))
+}
+
+// oneOf checks a keyword that may be left out.
+func (p *problems) oneOf(key string, word Word, allowed ...string) {
+	p.addIf(word != "" && !slices.Contains(allowed, string(word)),
+		key, fmt.Sprintf("must be %s, not %q", strings.Join(allowed, " or "), word))
+}
+
+func (p *problems) zone(key, name string, calendarUsed bool) {
+	if _, err := calendar.LoadZone(cmp.Or(name, "UTC")); err != nil {
+		p.addIf(true, key, fmt.Sprintf("%q %v", name, err))
+	}
+	p.addIf(name != "" && !calendarUsed, key, "has no effect without a calendar unit such as day")
+}
+
+func (p *problems) address(key, addr string) {
+	_, port, err := net.SplitHostPort(addr)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	p.addIf(err != nil, key, fmt.Sprintf("must be HOST:PORT, such as 127.0.0.1:6380, not %q", addr))
+}
+
+// IsLocal reports whether only this machine can reach a listener's address.
+func IsLocal(addr string) bool {
+	host, _, _ := net.SplitHostPort(addr)
+	ip, err := netip.ParseAddr(host)
+	return strings.HasPrefix(addr, "unix:") || strings.EqualFold(host, "localhost") || (err == nil && ip.IsLoopback())
+}
+
+func (c *Config) validate() error {
+	var p problems
+	c.validateNetwork(&p)
+	c.validateQuotas(&p)
+	c.validateBoards(&p)
+	c.validateUsers(&p)
+	p.between("locks.replicas", c.Locks.Replicas, 0, 100)
+	p.addIf(c.Policy.ReadModifyWrite == Deny, "policy.read_modify_write", "is a heuristic, so it can be off or warn but not deny")
+	p.oneOf("budget.action", c.Budget.Action, "log", "quarantine")
+	p.between("budget.log_len", c.Budget.LogLen, 0, MaxLogLen)
+	p.between("budget.strikes", c.Budget.Strikes, 1, math.MaxInt32)
+	p.between("limits.max_clients", c.Limits.MaxClients, 1, math.MaxInt32)
+	p.addIf(c.Limits.MaxRequest < 1<<10 || c.Limits.MaxRequest > 512<<20,
+		"limits.max_request", "must be from 1KiB to 512MiB, the most that Redis takes")
+	p.addIf(c.Limits.MaxClientOutput < 1<<10, "limits.max_client_output", "must be at least 1KiB")
+	return errors.Join(p...)
+}
+
+// MaxLogLen bounds the slow log.
+const MaxLogLen = 10000
+
+func (c *Config) validateNetwork(p *problems) {
+	if path, unix := strings.CutPrefix(c.Listen, "unix:"); !unix || path == "" {
+		p.address("listen", c.Listen)
+	}
+	if c.Admin != AdminOff {
+		p.address("admin", c.Admin)
+	}
+	if len(*p) == 0 && !IsLocal(c.Listen) {
+		p.addIf(c.Upstream.URL == Embedded, "listen", fmt.Sprintf(
+			"%s is not loopback, and the embedded store is private to one process; give an upstream", c.Listen))
+		p.addIf(len(c.Users) == 0 && !c.Source.AllowAnonymous, "listen", fmt.Sprintf(
+			"%s is not loopback, so it needs users, or --allow-anonymous", c.Listen))
+	}
+	p.addIf((c.TLS.Cert == "") != (c.TLS.Key == "") || (c.TLS.ClientCA != "" && c.TLS.Cert == ""), "tls", "needs both cert and key")
+	p.addIf((c.Upstream.Cert == "") != (c.Upstream.Key == ""), "upstream", "needs both cert and key, or neither")
+
+	sentinel := c.Upstream.Sentinel
+	p.addIf((sentinel.Master == "") != (len(sentinel.Addrs) == 0), "upstream.sentinel", "needs both master and addrs")
+	p.addIf(sentinel.Master != "" && c.Upstream.URL == Embedded, "upstream.sentinel", "cannot go with url: embedded")
+	p.addIf(c.Upstream.URL == "" && sentinel.Master == "" && len(sentinel.Addrs) == 0,
+		"upstream.url", "is missing; give redis://HOST:PORT, or embedded for the in-memory store")
+	for _, addr := range sentinel.Addrs {
+		p.address("upstream.sentinel.addrs", addr)
+	}
+}
+
+func (c *Config) validateQuotas(p *problems) {
+	for _, name := range slices.Sorted(maps.Keys(c.Quotas)) {
+		quota, key := c.Quotas[name], "quotas."+name
+		p.addIf(!namePattern.MatchString(name), key, "must be named with letters, digits, '_', '.' and '-' only")
+		p.addIf(quota.Limit == nil, key, "needs a limit")
+		if quota.Limit != nil {
+			p.between(key+".limit", *quota.Limit, 0, 1<<53-1)
+		}
+		p.addIf(quota.Window == Window{}, key, "needs a window")
+		p.zone(key+".timezone", quota.Timezone, quota.Window.Unit != "")
+	}
+}
+
+func (c *Config) validateBoards(p *problems) {
+	for i, board := range c.Boards {
+		key := fmt.Sprintf("boards[%d]", i)
+		p.addIf(board.Match == "", key, "needs a match")
+		p.oneOf(key+".order", board.Order, "desc", "asc")
+		p.oneOf(key+".ties", board.Ties, "distinct", "shared")
+		p.oneOf(key+".period", board.Period, "day", "week", "month")
+		p.between(key+".max_size", board.MaxSize, 0, math.MaxUint32)
+		p.zone(key+".timezone", board.Timezone, board.Period != "")
+		if board.Keep != nil {
+			p.addIf(board.Period == "", key+".keep", "has no effect without a period")
+			p.between(key+".keep", *board.Keep, 0, 1000)
+		}
+	}
+}
+
+func (c *Config) validateUsers(p *problems) {
+	seen := map[string]bool{}
+	for i, user := range c.Users {
+		key := fmt.Sprintf("users[%d]", i)
+		p.addIf(user.Name == "" || strings.ContainsFunc(user.Name, func(r rune) bool { return r <= ' ' }), key, "needs a name without spaces")
+		p.addIf(seen[user.Name], key, fmt.Sprintf("repeats the name %q", user.Name))
+		seen[user.Name] = true
+		p.addIf(len(user.PasswordSHA256) == 0, key, "needs a password_sha256")
+		for _, hash := range user.PasswordSHA256 {
+			// The value is not shown: it may be the password itself.
+			p.addIf(!hashPattern.MatchString(hash), key+".password_sha256",
+				"must be 64 hex digits, as printed by: printf %s PASSWORD | sha256sum")
+		}
+	}
+}
