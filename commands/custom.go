@@ -1,0 +1,155 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	lua "github.com/yuin/gopher-lua"
+	"github.com/yuin/gopher-lua/parse"
+
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/scripts"
+)
+
+// maxCustomArgs keeps the place of the ID option within parser.seen.
+const maxCustomArgs = 32
+
+// custom is a command from the config.
+type custom struct {
+	script *scripts.Script
+	params []param
+	keys   []customKey
+}
+
+// customKey is a key template cut at its placeholders: literals[0], then ids[0], literals[1] and so on.
+type customKey struct {
+	literals []string
+	ids      []int
+}
+
+var (
+	commandName = regexp.MustCompile(`^[A-Z][A-Z0-9_.-]{0,63}$`)
+	placeholder = regexp.MustCompile(`<[^<>]*>`)
+	hashTag     = regexp.MustCompile(`^[^{}]*(\{[^{}]+\})[^{}]*$`)
+)
+
+func (t *Table) declareCustom(cfg *config.Config) error {
+	for _, written := range slices.Sorted(maps.Keys(cfg.Commands)) {
+		declared, name := cfg.Commands[written], strings.ToUpper(written)
+		command, err := t.newCustom(name, declared, cfg.Path(declared.Script))
+		if err != nil {
+			return fmt.Errorf("commands.%s (%s): %w", written, declared.Script, err)
+		}
+		t.add(command)
+	}
+	return nil
+}
+
+func (t *Table) newCustom(name string, cfg config.Command, path string) (Command, error) {
+	c := &custom{}
+	command := Command{
+		Name: name, Summary: cfg.Summary, Group: "custom", Writes: true, Custom: true, Budget: time.Duration(cfg.Budget), plan: c.plan,
+	}
+	switch {
+	case !commandName.MatchString(name):
+		return command, errors.New("a name has up to 64 letters, digits, '_', '.' and '-', and starts with a letter")
+	case isReserved(name) || slices.ContainsFunc(t.commands, func(other *Command) bool { return other.Name == name }):
+		return command, errors.New("that name is already a command")
+	case len(cfg.Args) > maxCustomArgs:
+		return command, fmt.Errorf("a command has at most %d args", maxCustomArgs)
+	}
+	for _, declared := range cfg.Args {
+		param, err := newParam(declared)
+		if err == nil && slices.ContainsFunc(command.Args, func(other Arg) bool { return other.Name == declared.Name }) {
+			err = errors.New("is declared twice")
+		}
+		if err != nil {
+			return command, fmt.Errorf("arg %q %w", declared.Name, err)
+		}
+		c.params, command.Args = append(c.params, param), append(command.Args, param.Arg)
+	}
+	command.Args = append(command.Args, requestID)
+	if err := c.parseKeys(cfg.Keys); err != nil {
+		return command, err
+	}
+	var err error
+	c.script, err = loadScript(path)
+	return command, err
+}
+
+func (c *custom) parseKeys(templates []string) error {
+	if len(templates) == 0 {
+		return errors.New("keys needs at least one template")
+	}
+	for _, text := range templates {
+		tag, first := hashTag.FindStringSubmatch(text), hashTag.FindStringSubmatch(templates[0])
+		switch {
+		case strings.Contains(text, "#"):
+			return fmt.Errorf("key %q must not hold #, which marks companion keys", text)
+		case tag == nil && strings.ContainsAny(text, "{}"), text == "":
+			return fmt.Errorf("key %q must be some text with at most one hash tag, such as {<player>}:wallet", text)
+		case len(templates) > 1 && (tag == nil || tag[1] != first[1]):
+			return fmt.Errorf("keys %q do not share one hash tag, so a cluster would keep them apart", templates)
+		}
+		key := customKey{literals: placeholder.Split(text, -1)}
+		for _, hole := range placeholder.FindAllString(text, -1) {
+			at := slices.IndexFunc(c.params, func(p param) bool { return "<"+p.Name+">" == hole && p.kind == "id" })
+			if at < 0 {
+				return fmt.Errorf("key %q uses %s, which is not an arg of type id", text, hole)
+			}
+			key.ids = append(key.ids, at)
+		}
+		c.keys = append(c.keys, key)
+	}
+	return nil
+}
+
+func loadScript(path string) (*scripts.Script, error) {
+	if path == "" {
+		return nil, errors.New("script must name a Lua file")
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	source := strings.TrimPrefix(string(text), "\ufeff")
+	chunk, err := parse.Parse(strings.NewReader(source), "Lua")
+	if err == nil {
+		_, err = lua.Compile(chunk, "Lua")
+	}
+	if err != nil {
+		return nil, errors.New(strings.Join(strings.Fields(err.Error()), " "))
+	}
+	return scripts.Custom(source), nil
+}
+
+func (c *custom) plan(p *Planner, plan *Plan) {
+	var argv, ids call.Bulks
+	values := make([][]byte, len(c.params))
+	for i := range c.params {
+		if values[i] = c.params[i].read(&p.parser); c.params[i].kind == "id" {
+			ids.Add(values[i])
+		} else {
+			argv.Add(values[i])
+		}
+	}
+	for _, key := range c.keys {
+		filled := []byte(key.literals[0])
+		for i, at := range key.ids {
+			filled = template{after: key.literals[i+1]}.fill(filled, values[at])
+		}
+		p.keys.Add(p.mainKey(template{}, filled))
+	}
+	first := p.mainKeys[len(p.mainKeys)-len(c.keys)]
+	p.receipt(first, p.onlyRequestID(), slices.Concat([]byte(p.command.Name), ids.Buf, argv.Buf))
+	p.args.Join(argv)
+	p.script(&plan.Call, c.script, call.Alone)
+	plan.Call.Foreign = true
+}

@@ -1,0 +1,124 @@
+package commands
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"github.com/atomgate/atomgate/config"
+)
+
+// The kinds of companion. A main key K has companions K#kind if it is tagged
+// and {K}#kind if not, and both hash to K's slot.
+const (
+	receiptKind = "id:"
+	markKind    = "window"
+	periodKind  = "period:"
+	fenceKind   = "fence"
+	// wakeKind names a channel, not a key.
+	wakeKind = "free"
+)
+
+func appendCompanion(dst, main []byte, kind string) []byte {
+	if bytes.IndexByte(main, '{') >= 0 {
+		dst = append(dst, main...)
+	} else {
+		dst = append(append(append(dst, '{'), main...), '}')
+	}
+	return append(append(dst, '#'), kind...)
+}
+
+// template is a key with a hole for an id.
+type template struct{ before, after string }
+
+func (t template) fill(dst, id []byte) []byte {
+	return append(append(append(dst, t.before...), id...), t.after...)
+}
+
+// named fills in a quota's name.
+func (t template) named(name string) template {
+	return template{strings.Replace(t.before, "<name>", name, 1), strings.Replace(t.after, "<name>", name, 1)}
+}
+
+// parseTemplate reads a template whose id is written as hole.
+func parseTemplate(text, hole string) (template, error) {
+	before, after, _ := strings.Cut(text, hole)
+	literal := strings.Replace(strings.Replace(text, "{"+hole+"}", hole, 1), hole, "", 1)
+	switch {
+	case strings.Count(text, hole) != 1:
+		return template{}, fmt.Errorf("%q must hold %s once", text, hole)
+	case strings.ContainsAny(literal, "{}"):
+		return template{}, fmt.Errorf("%q may have braces only as {%s}", text, hole)
+	case strings.Contains(text, "#"):
+		return template{}, fmt.Errorf("%q must not hold #, which marks companion keys", text)
+	case strings.Replace(literal, "<name>", "", 1) == "":
+		return template{}, fmt.Errorf("%q needs some literal text", text)
+	}
+	return template{before, after}, nil
+}
+
+type layout struct {
+	spins, quota, counter, board, lock template
+	families                           []family
+}
+
+// family is the set of main keys of one kind.
+type family struct {
+	kind, use string
+	shape     shape
+}
+
+func newLayout(cfg config.Layout) (layout, error) {
+	var l layout
+	for _, k := range []struct {
+		kind, text, use string
+		into            *template
+	}{
+		{"spins", cfg.Spins, "TRYSPIN %[1]s or QUOTA.RESET spins %[1]s", &l.spins},
+		{"quota", cfg.Quota, "QUOTA.TAKE %[2]s %[1]s or QUOTA.RESET %[2]s %[1]s", &l.quota},
+		{"counter", cfg.Counter, "COUNTER.INCR %[1]s or COUNTER.RESET %[1]s", &l.counter},
+		{"board", cfg.Board, "BOARD.ADD %[1]s member score, BOARD.REMOVE %[1]s member or BOARD.CLEAR %[1]s", &l.board},
+		{"lock", cfg.Lock, "LOCK.ACQUIRE %[1]s token ttl or LOCK.RELEASE %[1]s token", &l.lock},
+	} {
+		var err error
+		if *k.into, err = parseTemplate(k.text, "<id>"); err != nil {
+			return l, fmt.Errorf("keys.layout.%s %w", k.kind, err)
+		}
+		names := strings.Count(k.text, "<name>")
+		if (k.kind == "quota") != (names == 1) || strings.Count(k.text, "<") != 1+names || names > 1 {
+			return l, fmt.Errorf("keys.layout.%s %q may hold only <id>, and for quota must also hold <name> once", k.kind, k.text)
+		}
+		added := family{k.kind, k.use, newShape(k.text)}
+		if added.shape.ambiguous() {
+			return l, fmt.Errorf("keys.layout.quota %q could give two quotas the same key; put a ':' between <id> and <name>", k.text)
+		}
+		for _, other := range l.families {
+			if added.shape.overlaps(other.shape) {
+				return l, fmt.Errorf("keys.layout.%s and keys.layout.%s could produce the same key; give each its own prefix", other.kind, k.kind)
+			}
+		}
+		l.families = append(l.families, added)
+	}
+	return l, nil
+}
+
+// Manager returns the commands to use on key, if it is a key of the layout or a companion of one.
+func (t *Table) Manager(key []byte) (use string, managed bool) {
+	mains := [3][]byte{key}
+	if end := bytes.IndexByte(key, '}'); end > 0 {
+		if mark := bytes.IndexByte(key[end:], '#'); mark > 0 {
+			mains[1] = key[:end+mark]
+			if mark == 1 && key[0] == '{' {
+				mains[2] = key[1:end]
+			}
+		}
+	}
+	for _, main := range mains {
+		for i := range t.layout.families {
+			if id, name, ok := t.layout.families[i].shape.match(main); ok {
+				return fmt.Sprintf(t.layout.families[i].use, shown(id), name), true
+			}
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,135 @@
+// Package commands says what each of atomgate's own commands means: it turns
+// arguments into keys, one call to Redis, and a way to read the reply. It opens
+// no sockets.
+//
+// A command is declared once, as a Command value in the file of its family.
+// Dispatch, COMMAND DOCS, permissions and metric labels all read that value.
+package commands
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/internal/units"
+)
+
+// Command declares one command.
+type Command struct {
+	Name    string
+	Summary string
+	// Group is the command's family, and its category in permissions.
+	Group  string
+	Args   []Arg
+	Writes bool
+	// Custom commands come from the config. Budget, if set, replaces budget.limit for them.
+	Custom bool
+	Budget time.Duration
+
+	plan func(*Planner, *Plan)
+	// least and most bound the number of arguments, the name included. most is -1 for no bound.
+	least, most int
+}
+
+// Plan is what one use of a command comes to.
+type Plan struct {
+	Call call.Call
+	// Keys are the main keys, to which permissions apply.
+	Keys [][]byte
+	// GivenKey says that Keys came from the caller as they are, so key policy applies.
+	GivenKey bool
+	// Quota labels the decision in metrics. InlineLimit names a quota whose limit the caller chose.
+	Quota, InlineLimit string
+	// Wait is set when the call is not enough by itself.
+	Wait *LockWait
+
+	// read writes the client's reply from a reply of Redis that is not an error. nil relays it.
+	read func(w *resp.Writer, reply resp.Raw, nth int) Outcome
+}
+
+// Outcome classifies a reply for metrics.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Done Outcome = iota
+	Allowed
+	Denied
+	LockLost
+)
+
+// Reply writes the client's reply, once p.Call is done.
+func (p *Plan) Reply(w *resp.Writer) Outcome {
+	if p.read == nil || p.Call.Reply.IsError() {
+		w.Raw(p.Call.Reply)
+		return Done
+	}
+	return p.read(w, p.Call.Reply, p.Call.Nth)
+}
+
+// Table holds the commands of one configuration. It is safe for concurrent use.
+type Table struct {
+	commands   []*Command
+	layout     layout
+	quotas     map[string]*quota
+	quotaNames []string
+	spins      *quota
+	boards     []*board
+	locks      config.Locks
+	receiptTTL int64
+}
+
+// Compile builds the table of cfg, and checks its templates, names and Lua.
+func Compile(cfg *config.Config) (*Table, error) {
+	layout, err := newLayout(cfg.Keys.Layout)
+	if err != nil {
+		return nil, err
+	}
+	t := &Table{layout: layout, locks: cfg.Locks, receiptTTL: units.Millis(time.Duration(cfg.Receipts.TTL))}
+	if err := t.declareQuotas(cfg.Quotas); err != nil {
+		return nil, err
+	}
+	if err := t.declareBoards(cfg.Boards); err != nil {
+		return nil, err
+	}
+	for _, command := range slices.Concat(quotaCommands, throttleCommands, counterCommands, boardCommands, lockCommands) {
+		t.add(command)
+	}
+	return t, t.declareCustom(cfg)
+}
+
+func (t *Table) add(command Command) {
+	command.least, command.most = countWords(command.Args)
+	if command.least++; command.most >= 0 {
+		command.most++
+	}
+	t.commands = append(t.commands, &command)
+}
+
+// Commands lists the built-in commands and then the custom ones.
+func (t *Table) Commands() []*Command { return t.commands }
+
+// Arity is the command's arity as COMMAND INFO gives it: negative for a minimum.
+func (c *Command) Arity() int {
+	if c.least == c.most {
+		return c.least
+	}
+	return -c.least
+}
+
+// Syntax shows how the command is typed.
+func (c *Command) Syntax() string { return strings.TrimSpace(c.Name + " " + syntax(c.Args)) }
+
+// Redact returns args as logs may show them, without lock tokens.
+func (c *Command) Redact(args [][]byte) [][]byte {
+	at := 1 + slices.IndexFunc(c.Args, func(arg Arg) bool { return arg.Secret })
+	if at == 0 || at >= len(args) {
+		return args
+	}
+	args = slices.Clone(args)
+	args[at] = []byte("(redacted)")
+	return args
+}

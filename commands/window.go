@@ -1,0 +1,101 @@
+package commands
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/calendar"
+	"github.com/atomgate/atomgate/internal/units"
+)
+
+// window is how long a quota's units stay used. Equal windows compare equal.
+type window struct {
+	millis   int64
+	calendar *periods
+}
+
+// periods is a calendar that remembers its current period, which is slow to find.
+type periods struct {
+	calendar.Calendar
+	latest atomic.Pointer[nearby]
+}
+
+// nearby is one period and its neighbours.
+type nearby struct {
+	previous, current, next calendar.Period
+	// boundaries is the form that lib/window.lua reads.
+	boundaries string
+}
+
+// calendars holds one periods for each unit and zone in use. Zone names are
+// checked before they are added, so it is bounded by the zone database.
+var calendars sync.Map
+
+func calendarOf(unit calendar.Unit, zoneName string) (*periods, error) {
+	key := [2]string{string(unit), cmp.Or(zoneName, "UTC")}
+	known, ok := calendars.Load(key)
+	if !ok {
+		zone, err := calendar.LoadZone(key[1])
+		if err != nil {
+			return nil, err
+		}
+		key[1] = zone.String()
+		known, _ = calendars.LoadOrStore(key, &periods{Calendar: calendar.Calendar{Unit: unit, Zone: zone}})
+	}
+	return known.(*periods), nil
+}
+
+func (p *periods) around(now time.Time) *nearby {
+	if n := p.latest.Load(); n != nil && n.current.Holds(now) {
+		return n
+	}
+	n := &nearby{current: p.At(now)}
+	n.previous, n.next = p.At(n.current.Start.Add(-time.Second)), p.At(n.current.End)
+	n.boundaries = fmt.Sprint(n.previous.Start.UnixMilli(), n.current.Start.UnixMilli(), n.next.Start.UnixMilli(), n.next.End.UnixMilli())
+	p.latest.Store(n)
+	return n
+}
+
+func newWindow(w config.Window, zone string) (window, error) {
+	if w.Unit == "" {
+		return window{millis: units.Millis(w.Duration)}, nil
+	}
+	c, err := calendarOf(w.Unit, zone)
+	return window{calendar: c}, err
+}
+
+func (w window) String() string {
+	if w.calendar == nil {
+		return units.FormatDuration(time.Duration(w.millis) * time.Millisecond)
+	}
+	return string(w.calendar.Unit) + " in " + w.calendar.Zone.String()
+}
+
+// addWindow adds the argument that lib/window.lua reads.
+func (p *Planner) addWindow(w window, key []byte) {
+	if w.calendar == nil {
+		p.args.AddInt(w.millis)
+	} else {
+		p.args.AddString(w.calendar.around(p.clock(key)).boundaries)
+	}
+}
+
+// window reads a window. With bareSeconds, a number without a unit is seconds.
+func (p *parser) window(name string, bareSeconds bool) config.Window {
+	if bareSeconds && p.more() {
+		if _, err := strconv.ParseInt(string(p.rest[0]), 10, 64); err == nil {
+			return config.Window{Duration: time.Duration(p.integer(name, 1, int64(units.MaxDuration/time.Second))) * time.Second}
+		}
+	}
+	arg := p.next(name)
+	w, err := config.ParseWindow(string(arg[:min(len(arg), maxNameBytes)]))
+	if err != nil {
+		p.reject(name, arg, err.Error())
+	}
+	return w
+}

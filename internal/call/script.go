@@ -1,0 +1,90 @@
+package call
+
+import (
+	"bytes"
+	"regexp"
+
+	"github.com/atomgate/atomgate/internal/resp"
+)
+
+// Step is one run of a script's operation: for Times identical calls, of which Call is the first.
+type Step struct {
+	Call  *Call
+	Times int
+}
+
+// Encoder writes script calls in the form that scripts/lib/serve.lua reads. The zero Encoder is ready.
+type Encoder struct{ args Bulks }
+
+// Append encodes steps of one script as one command. With body it carries the
+// script's text, and so cannot be answered NOSCRIPT.
+func (e *Encoder) Append(dst []byte, steps []Step, body bool) []byte {
+	e.args.Reset()
+	keys := 0
+	for rest := steps; len(rest) > 0; {
+		first, run := rest[0], 1
+		for run < len(rest) && rest[run].Times == first.Times && rest[run].Call.Keys.N == first.Call.Keys.N &&
+			bytes.Equal(rest[run].Call.Args.Buf, first.Call.Args.Buf) {
+			run++
+		}
+		e.args.AddInt(int64(run), int64(first.Times), int64(first.Call.Keys.N), int64(first.Call.Args.N))
+		e.args.Join(first.Call.Args)
+		keys += run * first.Call.Keys.N
+		rest = rest[run:]
+	}
+	dst = resp.AppendHeader(dst, '*', int64(3+keys+e.args.N))
+	if script := steps[0].Call.Script; body {
+		dst = resp.AppendBulk(resp.AppendBulk(dst, "EVAL"), script.Body())
+	} else {
+		dst = resp.AppendBulk(resp.AppendBulk(dst, "EVALSHA"), script.SHA())
+	}
+	dst = resp.AppendBulkInt(dst, int64(keys))
+	for _, step := range steps {
+		dst = append(dst, step.Call.Keys.Buf...)
+	}
+	return append(dst, e.args.Buf...)
+}
+
+// AppendQueued encodes c as a command of a transaction. Read its reply with Unwrap.
+func (c *Call) AppendQueued(dst []byte) []byte {
+	if c.Script == nil {
+		return append(dst, c.Frame...)
+	}
+	var encoder Encoder
+	return encoder.Append(dst, []Step{{c, 1}}, true)
+}
+
+// Unwrap returns c's own reply from that of the command which AppendQueued made.
+func (c *Call) Unwrap(reply resp.Raw) resp.Raw {
+	if c.Script == nil {
+		return reply
+	}
+	if n, steps := reply.Open(); n == 1 {
+		reply = steps.Next()
+	}
+	return PlainError(reply)
+}
+
+// Each server version dresses a script's error differently.
+var (
+	luaPrefix = regexp.MustCompile(`^(?:(?:ERR )?(?:@?user_script|<string>): ?\d+: ?-?)+`)
+	luaSuffix = regexp.MustCompile(`(?: script: [0-9a-f]{40},.*| ?stack traceback:.*)$`)
+	errorWord = regexp.MustCompile(`^[A-Z]{2,}(?: |$)`)
+)
+
+// PlainError strips Lua's position text from an error, so that Redis's first
+// word comes first. Other replies are returned as they are.
+func PlainError(reply resp.Raw) resp.Raw {
+	if !reply.IsError() {
+		return reply
+	}
+	dressed := reply.Text()
+	text := luaSuffix.ReplaceAll(luaPrefix.ReplaceAll(dressed, nil), nil)
+	switch {
+	case len(text) == len(dressed):
+		return reply
+	case errorWord.Match(text):
+		return resp.Error(string(text))
+	}
+	return resp.Error("ERR " + string(text))
+}

@@ -1,0 +1,55 @@
+-- Takes single units of one quota and says no more than how many, which saves
+-- most of the work of quota_take.lua.
+--
+-- Keys:   the quota
+-- Args:   limit, window (lib/window.lua)
+-- Result: how many of the step's calls are allowed
+-- Cost:   O(1)
+--include serve
+--include clock
+--include window
+
+-- One MGET costs far less than a GET a key. `changed` overrides it after a write.
+local stored, changed = call('MGET', unpack(KEYS)), {}
+local run, limit, option, expiry
+
+return serve(function(k, a, times)
+  if a ~= run then
+    limit, option, run = ARGV[a + 1] + 0, nil, a
+  end
+  local key = KEYS[k + 1]
+  local value = changed[key] or stored[k + 1]
+  local used = 0
+  if value then
+    used = tonumber(value)
+    if not used or used % 1 ~= 0 then
+      return {err = 'ERR the key holds a value that is not an integer'}
+    end
+  end
+  local allowed = limit - used
+  if allowed > times then
+    allowed = times
+  elseif allowed < 0 then
+    allowed = 0
+  end
+  local endless = value and call('PTTL', key) == -1
+  if not option and (endless or not value) then
+    option, expiry = expiry_of(ARGV[a + 2])
+  end
+
+  local units = allowed == 1 and '1' or allowed
+  if not value then
+    -- MGET reads a key of another type as missing; GET then raises WRONGTYPE.
+    if allowed > 0 and call('SET', key, units, 'NX', option, expiry) then
+      changed[key] = allowed
+    else
+      call('GET', key)
+    end
+  elseif allowed > 0 then
+    changed[key] = call('INCRBY', key, units)
+  end
+  if endless then
+    set_expiry(key, option, expiry)
+  end
+  return allowed
+end)

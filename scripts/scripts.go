@@ -1,0 +1,58 @@
+// Package scripts holds the Lua that runs inside Redis.
+//
+// Each file is one operation, whether it serves one caller or many: it ends by
+// handing its operation to serve (lib/serve.lua). A line "--include NAME" is
+// replaced by lib/NAME.lua.
+package scripts
+
+import (
+	"crypto/sha1"
+	"embed"
+	"encoding/hex"
+	"strings"
+)
+
+//go:embed *.lua lib/*.lua
+var files embed.FS
+
+// Script is Lua text that is ready to send.
+type Script struct{ body, sha string }
+
+// Body returns the text.
+func (s *Script) Body() string { return s.body }
+
+// SHA returns the name by which Redis caches the text.
+func (s *Script) SHA() string { return s.sha }
+
+// Builtin returns the script in the file name.lua. It panics if there is none.
+func Builtin(name string) *Script { return newScript(assemble(name)) }
+
+// Custom makes a team's Lua into an operation. The text stays on its own
+// lines, and sees nothing of the wrapper but KEYS and ARGV.
+func Custom(source string) *Script {
+	return newScript("local function body(KEYS, ARGV) " + source + "\nend\n" + assemble("custom"))
+}
+
+func newScript(body string) *Script {
+	sum := sha1.Sum([]byte(body))
+	return &Script{body: body, sha: hex.EncodeToString(sum[:])}
+}
+
+// assemble drops comment lines and indentation, because Redis hashes the whole
+// text each time that a call carries it.
+func assemble(name string) string {
+	source, err := files.ReadFile(name + ".lua")
+	if err != nil {
+		panic(err)
+	}
+	var body strings.Builder
+	for line := range strings.Lines(string(source)) {
+		line = strings.TrimSpace(line)
+		if library, ok := strings.CutPrefix(line, "--include "); ok {
+			body.WriteString(assemble("lib/" + library))
+		} else if line != "" && !strings.HasPrefix(line, "--") {
+			body.WriteString(line + "\n")
+		}
+	}
+	return body.String()
+}
