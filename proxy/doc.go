@@ -1,0 +1,18 @@
+// Package proxy is the sidecar: its server, its clients' state, and the one gate that every request passes.
+//
+// The way of a TRYSPIN, all on its connection's goroutine except where marked:
+//
+//	wire.Guard.Read       checks whole frames and hands them to redcon
+//	client.Handle         gets each command from redcon
+//	client.admit          look-up, arity, auth, plan (commands.Planner.Plan), policy, budget
+//	client.Flush          is called by the guard when no more input is waiting
+//	client.settle         sends all that was admitted as one upstream.Batch
+//	  lane.work           (shared by clients) merges script calls, writes them, reads the replies
+//	  Batch.recover       retries what surely did not run
+//	commands.Plan.Reply   turns Redis's reply into the client's
+//	wire.Guard.Write      sends it without blocking
+//
+// An ordinary command goes the same way, and its bytes are relayed. A command
+// that the sidecar answers itself, or that needs a connection of its own, first
+// settles what came before it, and then runs as a local function of its entry.
+package proxy

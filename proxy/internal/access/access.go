@@ -1,0 +1,142 @@
+// Package access decides who a client is and what that user may do.
+package access
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/glob"
+)
+
+// categories are Redis's, and the families of atomgate's own commands.
+var categories = strings.Fields(`@all @keyspace @read @write @set @sortedset @list @hash @string @bitmap @hyperloglog @geo
+	@stream @pubsub @admin @fast @slow @blocking @dangerous @connection @transaction @scripting @array
+	@json @search @timeseries @bloom @cuckoo @cms @topk @tdigest @quota @counter @board @lock @custom`)
+
+// User is one entry of the config's users.
+type User struct {
+	Name string
+	// Index is the user's place in Users.
+	Index int
+	// Limited is set for a user that may not use every key.
+	Limited bool
+
+	hashes   [][]byte
+	commands []string
+	keys     []string
+}
+
+// Users is all who may connect. With none, nobody needs to authenticate.
+type Users []*User
+
+// New reads the users of a checked config.
+func New(declared []config.User) (Users, error) {
+	var users Users
+	for i, cfg := range declared {
+		u := &User{Name: cfg.Name, Index: i, keys: cfg.Keys, Limited: cfg.Keys != nil && !slices.Contains(cfg.Keys, "*")}
+		for _, text := range cfg.PasswordSHA256 {
+			hash, _ := hex.DecodeString(text)
+			u.hashes = append(u.hashes, hash)
+		}
+		if cfg.Commands == nil {
+			u.commands = []string{"*"}
+		}
+		for _, entry := range cfg.Commands {
+			if strings.HasPrefix(entry, "@") && !slices.Contains(categories, strings.ToLower(entry)) {
+				return nil, fmt.Errorf("users[%d].commands: %q is not a category; they are %s", i, entry, strings.Join(categories, " "))
+			}
+			if strings.ContainsAny(entry, ",") || strings.IndexAny(entry, "+-") == 0 {
+				return nil, fmt.Errorf("users[%d].commands: %q must be one name, glob or @category, in a list of what is allowed", i, entry)
+			}
+			u.commands = append(u.commands, strings.ToUpper(strings.Join(strings.Fields(entry), "|")))
+		}
+		users = append(users, u)
+	}
+	return users, nil
+}
+
+// Find returns the user of that name, or nil.
+func (users Users) Find(name string) *User {
+	if at := slices.IndexFunc(users, func(u *User) bool { return u.Name == name }); at >= 0 {
+		return users[at]
+	}
+	return nil
+}
+
+// Authenticate returns the user with this name and password, or nil.
+func (users Users) Authenticate(name, password []byte) *User {
+	given, u := sha256.Sum256(password), users.Find(string(name))
+	if u == nil || !slices.ContainsFunc(u.hashes, func(hash []byte) bool { return subtle.ConstantTimeCompare(hash, given[:]) == 1 }) {
+		return nil
+	}
+	return u
+}
+
+// Grant is how a user's list covers a command.
+type Grant uint8
+
+// The grants, weakest first.
+const (
+	NotGranted Grant = iota
+	ByPattern
+	// ByName is needed for a command that could take a Limited user past its keys.
+	ByName
+)
+
+// Grant looks up a command, whose name is upper case and "CONFIG|GET" for a subcommand.
+func (u *User) Grant(name string, categories []string) Grant {
+	parent, _, _ := strings.Cut(name, "|")
+	grant := NotGranted
+	for _, entry := range u.commands {
+		switch {
+		case entry == name || entry == parent:
+			return ByName
+		case entry == "@ALL", slices.Contains(categories, strings.ToLower(entry)), glob.Match(entry, []byte(name)), glob.Match(entry, []byte(parent)):
+			grant = ByPattern
+		}
+	}
+	return grant
+}
+
+// CheckKeys refuses the first key that is not the user's.
+func (u *User) CheckKeys(keys [][]byte) error {
+	for _, key := range keys {
+		if !glob.MatchAny(u.keys, key) {
+			return errs.NoPerm(u.Name, "access the "+errs.Quote(key)+" key")
+		}
+	}
+	return nil
+}
+
+// notifications starts the channels on which Redis announces changes, with the names of keys.
+const notifications = "__key"
+
+// CheckChannels refuses the first channel that is not the user's. A pattern
+// must be one of the user's own, letter for letter, and no wildcard reaches
+// keyspace notifications.
+func (u *User) CheckChannels(channels [][]byte, patterns bool) error {
+	for _, channel := range channels {
+		allowed := func(own string) bool {
+			literal := channel
+			if wildcard := bytes.IndexAny(channel, `*?[\`); patterns && wildcard >= 0 {
+				literal = channel[:wildcard]
+			}
+			reaches := bytes.HasPrefix(literal, []byte(notifications)) || (patterns && strings.HasPrefix(notifications, string(literal)))
+			if reaches && !strings.HasPrefix(own, notifications) {
+				return false
+			}
+			return own == string(channel) || (!patterns && glob.Match(own, channel))
+		}
+		if !slices.ContainsFunc(u.keys, allowed) {
+			return errs.NoPerm(u.Name, "access the "+errs.Quote(channel)+" channel")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+// Package embedded is the in-memory store: miniredis, reachable only from this process.
+package embedded
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/alicebob/miniredis/v2/server"
+
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/wire"
+)
+
+// Store is one in-memory Redis.
+type Store struct {
+	redis  *miniredis.Miniredis
+	server *server.Server
+	stop   chan struct{}
+	tasks  sync.WaitGroup
+	// shielded holds the peers whose command is already running under shield.
+	shielded sync.Map
+}
+
+// Start returns an empty store.
+func Start() *Store {
+	s := &Store{redis: miniredis.NewMiniRedis(), stop: make(chan struct{})}
+	// The first connection starts the store, without a listener.
+	first, _ := s.redis.Dial()
+	_ = first.Close()
+	s.server = s.redis.Server()
+	s.server.SetPreHook(s.shield)
+	s.tasks.Go(s.expire)
+	return s
+}
+
+// expire drives the store's ttls, which stand still by themselves. A pass sorts
+// every key, so passes thin out as they get slower.
+func (s *Store) expire() {
+	for last, pause := time.Now(), time.Duration(0); ; pause = 20 * time.Since(last) {
+		select {
+		case <-s.stop:
+			return
+		case <-time.After(max(pause, 2*time.Millisecond)):
+		}
+		now := time.Now()
+		s.redis.FastForward(now.Sub(last))
+		last = now
+	}
+}
+
+// Dial connects to the store.
+func (s *Store) Dial(context.Context, string, string) (net.Conn, error) {
+	conn, err := s.redis.Dial()
+	if err != nil {
+		return nil, err
+	}
+	// The store's pipe has no buffer: without one here, a pipeline's writer and the store would wait on each other.
+	near, far := net.Pipe()
+	replies := wire.NewSpool(far)
+	s.tasks.Go(func() {
+		_, _ = io.Copy(conn, bufio.NewReader(far))
+		_ = conn.Close()
+	})
+	s.tasks.Go(func() {
+		_, _ = io.Copy(replies, conn)
+		_ = replies.Close()
+	})
+	return near, nil
+}
+
+// Close drops all data.
+func (s *Store) Close() {
+	close(s.stop)
+	s.redis.Close()
+	s.tasks.Wait()
+}
+
+// newer describes what the store runs but its COMMAND table, which is that of
+// Redis 5, lacks: name, arity, flag, and the first and last key.
+const newer = `blmove 6 write 1 2,copy -3 write 1 2,expiretime 2 readonly 1 1,geosearch -7 readonly 1 1,
+getdel 2 write 1 1,getex -2 write 1 1,hrandfield -2 readonly 1 1,lmove 5 write 1 2,lpos -3 readonly 1 1,
+pexpiretime 2 readonly 1 1,smismember -3 readonly 1 1,xautoclaim -6 write 1 1,zmscore -3 readonly 1 1,zrandmember -2 readonly 1 1`
+
+// Complete brings the store's command table up to what the store can do.
+func Complete(commands []*catalog.Command) []*catalog.Command {
+	var table resp.Writer
+	rows := strings.Split(newer, ",")
+	table.Array(len(rows))
+	for _, row := range rows {
+		fields := strings.Fields(row)
+		number := func(i int) { n, _ := strconv.ParseInt(fields[i], 10, 64); table.Int(n) }
+		table.Array(6)
+		table.String(fields[0])
+		number(1)
+		table.Strings(fields[2])
+		number(3)
+		number(4)
+		table.Int(1)
+	}
+	commands = append(commands, catalog.Parse(table.Buf)...)
+	for _, c := range commands {
+		switch c.Name {
+		case "blpop", "brpop", "brpoplpush", "blmove", "bzpopmin", "bzpopmax", "xread", "xreadgroup":
+			c.Blocks = true
+		}
+	}
+	return commands
+}

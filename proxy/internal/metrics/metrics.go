@@ -1,0 +1,77 @@
+// Package metrics declares every Prometheus metric. Labels come from bounded
+// sets only: nothing that a client types becomes a label.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Metrics holds the metrics of one server.
+type Metrics struct {
+	Registry *prometheus.Registry
+
+	BudgetExceeded   *prometheus.CounterVec
+	PolicyViolations *prometheus.CounterVec
+	QuotaDecisions   *prometheus.CounterVec
+	LocksLost        prometheus.Counter
+	LockWaiters      prometheus.Gauge
+	Clients          prometheus.Gauge
+	ClientsDropped   *prometheus.CounterVec
+	LaneDepth        prometheus.Gauge
+	BatchSize        prometheus.Histogram
+	MergedCalls      prometheus.Counter
+	UpstreamUp       *prometheus.GaugeVec
+	UpstreamErrors   *prometheus.CounterVec
+	Reloads          *prometheus.CounterVec
+
+	commands commandSet
+}
+
+// New registers all metrics.
+func New(version string) *Metrics {
+	registry := prometheus.NewRegistry()
+	auto := promauto.With(registry)
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	// A series that exists from the start lets increase() see its first event.
+	preset := func(name, help, label string, values ...string) *prometheus.CounterVec {
+		vector := counters(name, help, label)
+		for _, value := range values {
+			vector.WithLabelValues(value)
+		}
+		return vector
+	}
+	gauge := func(name, help string) prometheus.Gauge {
+		return auto.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	m := &Metrics{
+		Registry:         registry,
+		BudgetExceeded:   counters("atomgate_budget_exceeded_total", "Calls that took longer than their budget inside Redis.", "script"),
+		PolicyViolations: counters("atomgate_policy_violations_total", "Commands that broke a policy rule.", "rule", "action"),
+		QuotaDecisions:   counters("atomgate_quota_decisions_total", "Takes that were allowed or denied.", "quota", "result"),
+		LocksLost:        counters("atomgate_locks_lost_total", "Releases and extends by someone who does not hold the lock.").WithLabelValues(),
+		LockWaiters:      gauge("atomgate_lock_waiters", "Connections that wait for a lock."),
+		Clients:          gauge("atomgate_clients", "Open client connections."),
+		ClientsDropped: preset("atomgate_clients_dropped_total", "Connections that the sidecar refused or closed.",
+			"reason", "max_clients", "max_client_output", "protocol", "subscription", "panic"),
+		LaneDepth: gauge("atomgate_lane_depth", "Calls that are queued for Redis or in flight."),
+		BatchSize: auto.NewHistogram(prometheus.HistogramOpts{
+			Name: "atomgate_batch_size", Help: "Calls that a lane took from its queue at once.", Buckets: prometheus.ExponentialBuckets(1, 4, 7),
+		}),
+		MergedCalls: counters("atomgate_merged_calls_total", "Calls that shared a script call with another.").WithLabelValues(),
+		UpstreamUp: auto.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "atomgate_upstream_up", Help: "Whether a Redis master answers.",
+		}, []string{"node"}),
+		UpstreamErrors: preset("atomgate_upstream_errors_total", "Failed dials, broken links, redirects, and calls that Redis turned away for now.",
+			"kind", "dial", "link", "redirect", "refused"),
+		Reloads: preset("atomgate_reloads_total", "Reloads of the config.", "result", "ok", "error"),
+	}
+	auto.NewGauge(prometheus.GaugeOpts{
+		Name: "atomgate_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},
+	}).Set(1)
+	registry.MustRegister(&m.commands, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}

@@ -1,0 +1,229 @@
+// Package policy holds the rules that a platform team sets on commands, and the report of what broke them.
+package policy
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/glob"
+	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
+)
+
+// Traits is what the rules need to know of a command, worked out once.
+type Traits uint16
+
+// The traits.
+const (
+	Dangerous Traits = 1 << iota
+	RawScript
+	// Splits marks the commands that are split by slot in front of a cluster.
+	Splits
+	// Channels marks commands whose keys are channels.
+	Channels
+	gets
+	sets
+	deletes
+)
+
+// TraitsOf classifies a command of the upstream, by its upper-case name.
+func TraitsOf(name string, admin bool) Traits {
+	switch name {
+	case "KEYS", "FLUSHALL", "FLUSHDB", "SWAPDB", "MIGRATE", "SCRIPT|FLUSH", "FUNCTION|FLUSH":
+		return Dangerous
+	case "EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO", "FCALL", "FCALL_RO":
+		return RawScript
+	case "MGET", "EXISTS", "TOUCH":
+		return Splits
+	case "DEL", "UNLINK":
+		return Splits | deletes
+	case "GET":
+		return gets
+	case "SET", "SETEX", "PSETEX", "SETNX":
+		return sets
+	case "PUBLISH", "SPUBLISH", "SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE", "SUNSUBSCRIBE":
+		return Channels
+	}
+	if admin {
+		return Dangerous
+	}
+	return 0
+}
+
+// Use is one command as the rules see it.
+type Use struct {
+	Command string
+	Traits  Traits
+	Args    [][]byte
+	Keys    *catalog.Keys
+	// Who is the user, or else the client's name.
+	Who string
+	// Cluster makes cross_slot refuse whatever its mode.
+	Cluster bool
+	// InTransaction is set after MULTI, and for WATCH. Anchor is then the transaction's first key, if it has one.
+	InTransaction bool
+	Anchor        []byte
+}
+
+type rule struct {
+	name string
+	mode config.Mode
+}
+
+// Rules is the policy of one configuration.
+type Rules struct {
+	crossSlot, keyLayout, managedKey, dangerous, rawScript, inlineLimit, lockWithoutTTL, readModifyWrite rule
+
+	allow   []string
+	manager func(key []byte) (use string, managed bool)
+	report  *Report
+}
+
+// New returns the rules of cfg. manager says which commands own a key.
+func New(cfg *config.Config, manager func([]byte) (string, bool), report *Report) *Rules {
+	named := func(name string, mode config.Mode) rule {
+		if mode == config.Deny && cfg.Source.Audit {
+			mode = config.Warn
+		}
+		return rule{name, mode}
+	}
+	modes := cfg.Policy
+	return &Rules{
+		crossSlot:       named("cross_slot", modes.CrossSlot),
+		keyLayout:       named("key_layout", modes.KeyLayout),
+		managedKey:      named("managed_key", modes.ManagedKey),
+		dangerous:       named("dangerous", modes.Dangerous),
+		rawScript:       named("raw_script", modes.RawScript),
+		inlineLimit:     named("inline_limit", modes.InlineLimit),
+		lockWithoutTTL:  named("lock_without_ttl", modes.LockWithoutTTL),
+		readModifyWrite: named("read_modify_write", modes.ReadModifyWrite),
+		allow:           cfg.Keys.Allow, manager: manager, report: report,
+	}
+}
+
+func (r rule) on() bool { return r.mode != config.Off }
+
+// violate records a broken rule, and returns the refusal if the rule denies.
+func (r *Rules) violate(broken rule, u *Use, key []byte, cause, fix string) error {
+	r.report.add(broken, u, key, fix)
+	if broken.mode == config.Deny {
+		return errs.Policy(broken.name, cause, fix)
+	}
+	return nil
+}
+
+// Check applies the rules for ordinary commands, and for keys that a caller gave as they are.
+func (r *Rules) Check(u *Use) error {
+	if u.Traits&(Dangerous|RawScript|sets) != 0 {
+		if err := r.checkCommand(u); err != nil {
+			return err
+		}
+	}
+	if u.Traits&Channels == 0 {
+		if err := r.checkKeys(u); err != nil {
+			return err
+		}
+	}
+	return r.CheckSlots(u)
+}
+
+func (r *Rules) checkCommand(u *Use) error {
+	var key []byte
+	if len(u.Keys.All) > 0 {
+		key = u.Keys.All[0]
+	}
+	switch {
+	case u.Traits&Dangerous != 0 && r.dangerous.on():
+		fix := "run it on Redis directly"
+		if u.Command == "KEYS" {
+			fix = "use SCAN 0 MATCH " + errs.Printable(u.Args[1])
+		} else if strings.HasPrefix(u.Command, "FLUSH") {
+			fix = "use SCAN and UNLINK on your own keys"
+		}
+		return r.violate(r.dangerous, u, key, strings.ReplaceAll(u.Command, "|", " ")+" can stall or change the whole server", fix)
+	case u.Traits&RawScript != 0 && r.rawScript.on():
+		return r.violate(r.rawScript, u, key, u.Command+" can touch keys that it does not declare",
+			"use a built-in command, or have the script added under commands in the config")
+	case u.Traits&sets != 0 && r.lockWithoutTTL.on():
+		if ifAbsent, expires := setOptions(u); ifAbsent && !expires {
+			return r.violate(r.lockWithoutTTL, u, key, errs.Quote(key)+" would stay locked for ever if its holder died",
+				"use LOCK.ACQUIRE "+idIn(key)+" token 30s")
+		}
+	}
+	return nil
+}
+
+func setOptions(u *Use) (ifAbsent, expires bool) {
+	if u.Command != "SET" {
+		return u.Command == "SETNX", u.Command != "SETNX"
+	}
+	for _, arg := range u.Args[3:] {
+		ifAbsent = ifAbsent || catalog.Is(arg, "NX")
+		expires = expires || catalog.Is(arg, "EX") || catalog.Is(arg, "PX") || catalog.Is(arg, "EXAT") || catalog.Is(arg, "PXAT")
+	}
+	return ifAbsent, expires
+}
+
+func (r *Rules) checkKeys(u *Use) (err error) {
+	for i := 0; i < len(u.Keys.All) && err == nil && r.keyLayout.on(); i++ {
+		key := u.Keys.All[i]
+		if open := bytes.IndexByte(key, '{'); open >= 0 && open+1 < len(key) && key[open+1] == '}' {
+			err = r.violate(r.keyLayout, u, key, errs.Quote(key)+" has an empty hash tag, which a cluster ignores",
+				"put the id in it, as in "+errs.Quote(bytes.Replace(key, []byte("{}"), []byte("{id}"), 1)))
+		} else if len(r.allow) > 0 && !glob.MatchAny(r.allow, key) {
+			err = r.violate(r.keyLayout, u, key, errs.Quote(key)+" is outside keys.allow",
+				"use a key that matches "+strings.Join(r.allow, " or "))
+		}
+	}
+	for i := 0; i < len(u.Keys.Written) && err == nil && r.managedKey.on(); i++ {
+		key := u.Keys.Written[i]
+		if use, managed := r.manager(key); managed {
+			err = r.violate(r.managedKey, u, key, u.Command+" would change "+errs.Quote(key)+", which atomgate manages", "use "+use)
+		}
+	}
+	return err
+}
+
+// CheckSlots applies cross_slot.
+func (r *Rules) CheckSlots(u *Use) error {
+	keys := u.Keys.All
+	switch {
+	case len(keys) == 0, len(keys) == 1 && u.Anchor == nil, u.Traits&Splits != 0 && !u.InTransaction, !r.crossSlot.on() && !u.Cluster:
+		return nil
+	}
+	first, other := keys[0], keys[keyslot.Stray(keys)]
+	if u.Anchor != nil && keyslot.Of(u.Anchor) != keyslot.Of(first) {
+		first, other = u.Anchor, first
+	} else if bytes.Equal(first, other) {
+		return nil
+	}
+	broken, refusal := r.crossSlot, errs.CrossSlot(first, other)
+	if u.Cluster {
+		broken.mode = config.Deny
+	}
+	text := refusal.Error()
+	if r.report.add(broken, u, other, text[strings.LastIndex(text, "; give ")+2:]); broken.mode == config.Deny {
+		return refusal
+	}
+	return nil
+}
+
+// CheckInlineLimit applies inline_limit to a take whose caller chose the limit of a quota.
+func (r *Rules) CheckInlineLimit(u *Use, quota string) error {
+	if !r.inlineLimit.on() {
+		return nil
+	}
+	return r.violate(r.inlineLimit, u, u.Keys.All[0], "quota '"+quota+"' is not declared, so its limit would be the caller's choice",
+		"declare quotas."+quota+" in the config, and leave out the limit and window")
+}
+
+// idIn guesses the id in a key, to show a fix in the caller's own terms.
+func idIn(key []byte) string {
+	id := keyslot.Tag(key)
+	if colon := bytes.IndexByte(key, ':'); len(id) == len(key) && colon >= 0 && colon < len(key)-1 {
+		id = key[colon+1:]
+	}
+	return errs.Printable(id)
+}

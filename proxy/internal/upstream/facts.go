@@ -1,0 +1,73 @@
+package upstream
+
+import (
+	"bytes"
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/resp"
+)
+
+// learnEvery is how soon a module that was loaded into a running server is noticed.
+const learnEvery = time.Minute
+
+// Facts is what the upstream says about itself. A new value is made only when one of them changes.
+type Facts struct {
+	Version, EvictionPolicy string
+	// Commands is the RESP2 reply of COMMAND, which is an error if the upstream refuses it.
+	Commands resp.Raw
+}
+
+// Facts returns nil until the upstream has been reached.
+func (u *Upstream) Facts() *Facts { return u.facts.Load() }
+
+// AwaitFacts gives an upstream that has never been reached the time that a call would.
+func (u *Upstream) AwaitFacts() {
+	deadline := time.Now().Add(u.target.timeout)
+	for u.facts.Load() == nil && u.ctx.Err() == nil && time.Now().Before(deadline) && !u.discovery.hopeless(u.target.timeout) {
+		sleep(u.ctx, hurriedEvery/5)
+	}
+}
+
+func (u *Upstream) keepLearning() {
+	for u.ctx.Err() == nil {
+		if u.facts.Load() == nil {
+			u.learnAgain.wait(u.ctx, hurriedEvery)
+		} else {
+			u.learnAgain.wait(u.ctx, learnEvery)
+		}
+		u.learn()
+	}
+}
+
+func (u *Upstream) learn() {
+	if u.masters.Load() == nil {
+		return
+	}
+	ask := func(args ...string) *call.Call { return &call.Call{Frame: resp.Command(args...), ReadOnly: true} }
+	hello, info, table := ask("HELLO", "2"), ask("INFO"), ask("COMMAND")
+	u.Do(Mode{DB: u.target.DB()}, hello, info, table)
+	if word := string(table.Reply.Word()); word == "UNAVAILABLE" || word == "BUSY" {
+		return
+	}
+	field := func(name string) string {
+		_, rest, _ := bytes.Cut(info.Reply.Text(), []byte("\n"+name+":"))
+		value, _, _ := bytes.Cut(rest, []byte("\r"))
+		return string(value)
+	}
+	// A user without admin rights may be refused INFO.
+	facts := &Facts{
+		Version:        cmp.Or(field("redis_version"), string(hello.Reply.Field("version").Text()), "unknown"),
+		EvictionPolicy: cmp.Or(field("maxmemory_policy"), "unknown"),
+		Commands:       table.Reply,
+	}
+	before := cmp.Or(u.facts.Load(), &Facts{})
+	if policy := facts.EvictionPolicy; policy != before.EvictionPolicy && (strings.HasPrefix(policy, "allkeys") || strings.HasPrefix(policy, "volatile")) {
+		u.log.Warn("Redis may evict locks, quotas and receipts when it is full; set maxmemory-policy to noeviction", "maxmemory_policy", policy)
+	}
+	if facts.Version != before.Version || facts.EvictionPolicy != before.EvictionPolicy || len(facts.Commands) != len(before.Commands) {
+		u.facts.Store(facts)
+	}
+}

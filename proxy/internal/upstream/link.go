@@ -1,0 +1,221 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/atomgate/atomgate/internal/resp"
+)
+
+const (
+	linkBuffer = 16 << 10
+	// keptBuffer is the most that a buffer may have grown to and still be kept.
+	keptBuffer = 1 << 20
+	// patience is how often a read that may block for ever asks whether it should go on.
+	patience = 500 * time.Millisecond
+)
+
+// Mode is the connection state that changes what commands do.
+type Mode struct {
+	RESP3 bool
+	DB    int
+}
+
+// refusal is an error reply of Redis to a step of the handshake.
+type refusal struct {
+	reply    resp.Raw
+	selectDB bool
+}
+
+func (r *refusal) Error() string {
+	if !r.selectDB && string(r.reply.Word()) == "ERR" { // An "unknown command" error would repeat the password.
+		return "the server refused HELLO; atomgate needs Redis 6.2 or later, and a free client slot"
+	}
+	return string(r.reply.Text())
+}
+
+// link is one connection to Redis. Replies are read as bytes, never decoded and encoded again.
+type link struct {
+	conn    net.Conn
+	raw     syscall.RawConn
+	timeout time.Duration
+	mode    Mode
+	hello   resp.Raw
+	// keepWaiting, if set, replaces the timeout of reads.
+	keepWaiting func() bool
+	watching    bool
+	lastUsed    time.Time
+
+	buf        []byte
+	start, end int
+	scanner    resp.Scanner
+}
+
+// dial returns a link that has answered a handshake, so a server that accepts and then hangs is found out here.
+func (t *Target) dial(ctx context.Context, addr string, mode Mode) (*link, error) {
+	password, err := t.password()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.timeout)
+	defer cancel()
+	conn, err := t.Dial(ctx, t.options.Network, addr)
+	if err != nil {
+		return nil, err
+	}
+	l := &link{conn: conn, timeout: t.timeout, buf: make([]byte, linkBuffer)}
+	if socket, ok := l.socket().(syscall.Conn); ok {
+		l.raw, _ = socket.SyscallConn()
+	}
+	hello := []string{"SETNAME", "atomgate"}
+	if password != "" || t.options.Username != "" {
+		hello = append(hello, "AUTH", cmp.Or(t.options.Username, "default"), password)
+	}
+	stop := context.AfterFunc(ctx, l.close)
+	err = l.enter(mode, hello...)
+	if !stop() {
+		err = os.ErrDeadlineExceeded
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *link) socket() net.Conn {
+	if secured, ok := l.conn.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return l.conn
+}
+
+// enter puts the link in a mode.
+func (l *link) enter(mode Mode, helloArgs ...string) error {
+	if mode.RESP3 != l.mode.RESP3 || helloArgs != nil {
+		version := "2"
+		if mode.RESP3 {
+			version = "3"
+		}
+		reply, err := l.ask(resp.Command(append([]string{"HELLO", version}, helloArgs...)...))
+		if l.hello = append(resp.Raw(nil), reply...); err != nil {
+			return err
+		} else if reply.IsError() {
+			return &refusal{reply: l.hello}
+		}
+	}
+	if mode.DB != l.mode.DB {
+		reply, err := l.ask(resp.Command("SELECT", strconv.Itoa(mode.DB)))
+		if err != nil {
+			return err
+		} else if reply.IsError() {
+			return &refusal{reply: append(resp.Raw(nil), reply...), selectDB: true}
+		}
+	}
+	l.mode, l.lastUsed = mode, time.Now()
+	return nil
+}
+
+func (l *link) ask(frame []byte) (resp.Raw, error) {
+	if _, err := l.write(frame); err != nil {
+		return nil, err
+	}
+	return l.read()
+}
+
+func (l *link) write(frames []byte) (int, error) {
+	sent := 0
+	for sent < len(frames) { // The timeout is for each piece, so that a large value on a slow network gets through.
+		_ = l.conn.SetWriteDeadline(time.Now().Add(l.timeout))
+		n, err := l.conn.Write(frames[sent:min(len(frames), sent+keptBuffer)])
+		if sent += n; err != nil {
+			return sent, err
+		}
+	}
+	return sent, nil
+}
+
+// read returns the next reply, which is valid until the next read.
+func (l *link) read() (resp.Raw, error) {
+	for {
+		size, err := l.scanner.Scan(l.buf[l.start:l.end])
+		if err != nil {
+			return nil, err
+		}
+		if size > 0 {
+			reply := l.buf[l.start : l.start+size : l.start+size]
+			if l.start += size; l.start == l.end && len(l.buf) > keptBuffer {
+				l.buf, l.start, l.end = make([]byte, linkBuffer), 0, 0
+			}
+			return reply, nil
+		}
+		if err := l.fill(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// reply is read for a link with no subscriptions, where a push is nobody's reply.
+func (l *link) reply() (resp.Raw, error) {
+	for {
+		if reply, err := l.read(); err != nil || reply[0] != '>' {
+			return reply, err
+		}
+	}
+}
+
+func (l *link) fill() error {
+	held := l.buf[l.start:l.end]
+	if l.end == len(l.buf) && (l.start == 0 || len(l.buf) < keptBuffer/8) {
+		l.buf = make([]byte, 2*len(l.buf))
+		l.start, l.end = 0, copy(l.buf, held)
+	} else if l.start > 0 {
+		l.start, l.end = 0, copy(l.buf, held)
+	}
+	for {
+		wait := l.timeout
+		if l.keepWaiting != nil {
+			wait = patience
+		}
+		_ = l.conn.SetReadDeadline(time.Now().Add(wait))
+		n, err := l.conn.Read(l.buf[l.end:])
+		if l.end += n; n > 0 {
+			return nil
+		}
+		if l.keepWaiting == nil || !errors.Is(err, os.ErrDeadlineExceeded) || !l.keepWaiting() {
+			return err
+		}
+	}
+}
+
+// stale reports whether Redis closed an idle link. A write sent on such a link
+// would have to be answered UNCERTAIN although it could never have run.
+func (l *link) stale(now time.Time) bool {
+	if l.raw == nil || now.Sub(l.lastUsed) < 200*time.Microsecond {
+		return false
+	}
+	quiet := false
+	err := l.raw.Control(func(fd uintptr) {
+		var one [1]byte
+		_, _, err := syscall.Recvfrom(int(fd), one[:], syscall.MSG_PEEK)
+		quiet = errors.Is(err, syscall.EAGAIN)
+	})
+	return err != nil || !quiet
+}
+
+// close may be called from any goroutine. It resets the connection, so that
+// bytes which the kernel still holds cannot reach Redis after their callers were answered.
+func (l *link) close() {
+	socket := l.socket()
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = socket.Close()
+}

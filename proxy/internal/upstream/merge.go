@@ -1,0 +1,122 @@
+package upstream
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/scripts"
+)
+
+// These keep a merged call to about a millisecond inside Redis, and within one read of its socket.
+const (
+	maxSteps     = 256
+	maxStepBytes = 10 << 10
+	maxSharers   = 2048
+)
+
+// unit is what goes to Redis as one command: one job, or jobs that share a script call.
+type unit struct {
+	jobs  []*job
+	steps []call.Step
+	bytes int
+	// body is set when a later command of some caller is already on its way, so that NOSCRIPT could not be retried in order.
+	body bool
+	// startsClock is set when no TIME directly precedes the unit.
+	startsClock bool
+}
+
+type mergeKey struct {
+	script *scripts.Script
+	slot   int
+}
+
+// merger turns groups into a list of units that keeps each group's order within each slot.
+type merger struct {
+	units []unit
+	// open is the place of the latest unit of each script that takes more jobs.
+	open map[mergeKey]int
+	// latest is the place of the latest unit in each slot, for the group being boarded.
+	latest map[int]int
+}
+
+func (m *merger) reset() {
+	for i := range m.units {
+		clear(m.units[i].jobs)
+		clear(m.units[i].steps)
+	}
+	m.units = m.units[:0]
+	clear(m.open)
+}
+
+func (m *merger) board(n *node, g *group) {
+	if m.open == nil {
+		m.open, m.latest = map[mergeKey]int{}, map[int]int{}
+	}
+	clear(m.latest)
+	// Most groups stay in one slot and on one script, so both maps are used only when that changes.
+	slot, previous := g.jobs[0].slot, -1
+	key, open := mergeKey{}, -1
+	acrossKeys := !n.up.keysApart.Load()
+	for _, j := range g.jobs {
+		if j.slot != slot {
+			m.latest[slot] = previous + 1
+			slot, previous = j.slot, m.latest[j.slot]-1
+		}
+		at := -1
+		if j.call.Merge != call.Alone && !j.retried {
+			if next := (mergeKey{j.call.Script, j.mergeSlot(acrossKeys)}); next != key {
+				key, open = next, m.open[next]-1
+			}
+			if open < max(previous, 0) || !m.units[open].join(j) {
+				open = m.add(j)
+				m.open[key] = open + 1
+			}
+			at = open
+		} else {
+			at = m.add(j)
+		}
+		if previous >= 0 && previous != at {
+			m.units[previous].body = true
+		}
+		previous = at
+	}
+}
+
+func (m *merger) add(j *job) int {
+	at := len(m.units)
+	m.units = slices.Grow(m.units, 1)[:at+1]
+	u := &m.units[at]
+	*u = unit{jobs: u.jobs[:0], steps: u.steps[:0], body: j.retried}
+	if j.call.Script != nil {
+		u.join(j)
+	} else {
+		u.jobs = append(u.jobs, j)
+	}
+	return at
+}
+
+// join adds j unless u is full.
+func (u *unit) join(j *job) bool {
+	c, size := j.call, len(j.call.Keys.Buf)
+	if len(u.jobs) == maxSharers {
+		return false
+	}
+	if len(u.steps) > 0 {
+		last := &u.steps[len(u.steps)-1]
+		sameArgs := bytes.Equal(c.Args.Buf, last.Call.Args.Buf)
+		if sameArgs && c.Merge == call.Fold && bytes.Equal(c.Keys.Buf, last.Call.Keys.Buf) {
+			last.Times++
+			u.jobs = append(u.jobs, j)
+			return true
+		}
+		if !sameArgs || last.Times > 1 {
+			size += len(c.Args.Buf) + 32
+		}
+		if len(u.steps) == maxSteps || u.bytes+size > maxStepBytes {
+			return false
+		}
+	}
+	u.jobs, u.steps, u.bytes = append(u.jobs, j), append(u.steps, call.Step{Call: c, Times: 1}), u.bytes+size
+	return true
+}

@@ -1,0 +1,175 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
+)
+
+var (
+	errUnpinned  = errors.New("the connection that earlier commands ran on was lost")
+	unwatchFrame = resp.Command("UNWATCH")
+)
+
+// Session is a connection of one client's own, for commands that block or that
+// leave state on it. It follows the same rules on retries as the lanes.
+type Session struct {
+	up     *Upstream
+	ctx    context.Context
+	node   *node
+	link   *link
+	flight flight
+
+	pinned, asking, blocking bool
+}
+
+// NewSession returns a session that has no connection yet. When ctx ends, a call in progress is cut off.
+func (u *Upstream) NewSession(ctx context.Context) *Session { return &Session{up: u, ctx: ctx} }
+
+// Do sends one call.
+func (s *Session) Do(mode Mode, c *call.Call) {
+	b := Batch{session: s}
+	b.Add(c)
+	b.Do(s.up, mode)
+	s.asking = b.jobs[0].asking
+}
+
+// Block sends one call that may wait for as long as Redis stays healthy.
+func (s *Session) Block(mode Mode, c *call.Call) {
+	s.blocking = true
+	s.Do(mode, c)
+	s.blocking = false
+}
+
+// Pin makes later calls use this very connection or fail with UNAVAILABLE.
+func (s *Session) Pin() { s.pinned = true }
+
+// Watch sends a WATCH and pins the session.
+func (s *Session) Watch(mode Mode, c *call.Call) {
+	if s.Do(mode, c); s.link != nil && !c.Reply.IsError() {
+		s.pinned, s.link.watching = true, true
+	}
+}
+
+// Close lets others use the connection.
+func (s *Session) Close() {
+	if s.link != nil && s.link.watching {
+		if reply, err := s.link.ask(unwatchFrame); err != nil || reply.IsError() {
+			s.hangUp()
+			return
+		}
+		s.link.watching = false
+	}
+	if s.link != nil {
+		s.node.giveBack(s.link)
+		s.link = nil
+	}
+}
+
+func (s *Session) hangUp() {
+	if s.link != nil {
+		s.link.close()
+		s.link = nil
+	}
+}
+
+func (s *Session) carry(g *group) {
+	if err := s.connect(g.node, g.batch.mode); err != nil {
+		s.hangUp()
+		g.turnBack(err)
+		return
+	}
+	if s.link.keepWaiting = nil; s.blocking {
+		s.link.keepWaiting = s.node.alive
+	}
+	// Only closing the connection makes Redis forget a blocked command.
+	stop := context.AfterFunc(s.ctx, s.link.close)
+	s.flight.board(s.node, g)
+	healthy := s.flight.fly(s.node, s.link)
+	if s.link.keepWaiting = nil; !stop() || !healthy {
+		s.hangUp()
+	}
+}
+
+func (s *Session) connect(n *node, mode Mode) (err error) {
+	switch {
+	case s.ctx.Err() != nil:
+		return s.ctx.Err()
+	case s.pinned && (s.link == nil || n.usable() != nil || s.link.stale(time.Now())):
+		return errUnpinned
+	case !s.pinned:
+		s.Close()
+		if s.link, err = n.borrow(s.ctx, mode); err != nil {
+			return err
+		}
+		s.node = n
+	}
+	if s.link.mode == mode {
+		return nil
+	}
+	return s.link.enter(mode)
+}
+
+// Stream is a connection for subscriptions. One goroutine may Send while another Reads.
+type Stream struct{ link *link }
+
+// Owner names the master that serves key, or that keyless commands go to. It is "" if there is none.
+func (u *Upstream) Owner(key []byte) string {
+	masters := u.masters.Load()
+	if n := masters.owner(masters.slotOf(key), ""); n != nil {
+		return n.addr
+	}
+	return ""
+}
+
+// OpenStream connects to the master that Owner named. Its error is worded for clients.
+func (u *Upstream) OpenStream(ctx context.Context, addr string, mode Mode) (*Stream, error) {
+	j := job{node: u.masters.Load().owner(anySlot, addr), cause: errNoOwner}
+	if j.node != nil {
+		var l *link
+		if j.cause = j.node.usable(); j.cause == nil {
+			l, j.cause = j.node.dial(ctx, mode)
+		}
+		if j.cause == nil {
+			l.keepWaiting = j.node.alive
+			return &Stream{l}, nil
+		}
+	}
+	return nil, errs.Unavailable(j.why())
+}
+
+// Send writes encoded commands.
+func (s *Stream) Send(frames []byte) error {
+	_, err := s.link.write(frames)
+	return err
+}
+
+// Read returns the next reply or message, which is valid until the next Read.
+func (s *Stream) Read() (resp.Raw, error) { return s.link.read() }
+
+// Close ends the connection, and any Read on it.
+func (s *Stream) Close() { s.link.close() }
+
+// CheckDB returns Redis's error, if any, for selecting a database.
+func (u *Upstream) CheckDB(db int) error {
+	if db >= 0 && int64(db) <= u.highestDB.Load() {
+		return nil
+	}
+	j := job{node: u.masters.Load().owner(anySlot, ""), cause: errNoOwner}
+	if j.node != nil {
+		var l *link
+		if l, j.cause = j.node.dial(u.ctx, Mode{DB: db}); j.cause == nil {
+			j.node.giveBack(l)
+			u.highestDB.Store(int64(db))
+			return nil
+		}
+	}
+	if refused, ok := errors.AsType[*refusal](j.cause); ok && refused.selectDB {
+		return refused
+	}
+	return errs.Unavailable(j.why())
+}

@@ -1,0 +1,136 @@
+// Package upstream gets calls to Redis and their replies back, at most once and in order.
+//
+// go-redis reads the URL, dials (TLS included), asks the sentinels and maps the
+// cluster. Calls then travel as bytes over those connections: a Batch is split
+// by node into groups, a lane's worker boards many clients' groups on one
+// flight, merging script calls where it can, and recover retries only what
+// surely did not run. A Session or Stream is a connection of one client's own.
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/atomgate/atomgate/proxy/internal/metrics"
+)
+
+// Upstream is the Redis behind the sidecar: one server, a Sentinel group or a cluster.
+type Upstream struct {
+	target  *Target
+	log     *slog.Logger
+	metrics *metrics.Metrics
+	ctx     context.Context
+	stop    context.CancelFunc
+	tasks   sync.WaitGroup
+
+	masters   atomic.Pointer[topology]
+	discovery health
+	lookAgain signal
+	// stranger is set by a redirect to an address that is not a known member.
+	stranger atomic.Bool
+	// keysApart is set for a server that looks single and yet refuses keys of different slots.
+	keysApart atomic.Bool
+	highestDB atomic.Int64
+
+	facts      atomic.Pointer[Facts]
+	learnAgain signal
+
+	mu    sync.Mutex
+	nodes map[string]*node
+}
+
+// Open makes a first attempt to reach Redis, and keeps trying until Close.
+func Open(target *Target, log *slog.Logger, m *metrics.Metrics) *Upstream {
+	u := &Upstream{target: target, log: log, metrics: m, lookAgain: newSignal(), learnAgain: newSignal(), nodes: map[string]*node{}}
+	u.ctx, u.stop = context.WithCancel(context.Background())
+	s := &scout{Upstream: u, nodeClients: map[string]*redis.Client{}}
+	if sentinels := len(target.cfg.Upstream.Sentinel.Addrs); sentinels > 0 {
+		s.sentinels = make([]*redis.SentinelClient, sentinels)
+	}
+	s.look()
+	u.learn()
+	u.tasks.Go(s.run)
+	u.tasks.Go(u.keepLearning)
+	return u
+}
+
+// Interrupt ends every call in progress, and fails later ones at once.
+func (u *Upstream) Interrupt() { u.stop() }
+
+// Close waits for all goroutines. No call may be started during it.
+func (u *Upstream) Close() {
+	u.stop()
+	u.tasks.Wait()
+}
+
+// Timeout is upstream.timeout.
+func (u *Upstream) Timeout() time.Duration { return u.target.timeout }
+
+// Cluster reports whether the upstream is known to be a cluster.
+func (u *Upstream) Cluster() bool {
+	t := u.masters.Load()
+	return t != nil && t.slots != nil
+}
+
+// Now returns the time on the server that holds key, as of its last probe.
+func (u *Upstream) Now(key []byte) time.Time {
+	masters := u.masters.Load()
+	if n := masters.owner(masters.slotOf(key), ""); n != nil {
+		return time.Now().Add(time.Duration(n.clockAhead.Load()))
+	}
+	return time.Now()
+}
+
+// Master is the state of one master.
+type Master struct {
+	Addr string
+	// Problem is "" for a master that serves.
+	Problem string
+	// RoundTrips is set when it refuses TIME, so that calls are timed from the sidecar.
+	RoundTrips bool
+}
+
+// Masters lists the masters in the order of their slots.
+func (u *Upstream) Masters() []Master {
+	var masters []Master
+	if t := u.masters.Load(); t != nil {
+		for _, n := range t.nodes {
+			m := Master{Addr: n.addr, RoundTrips: n.timeRefused.Load()}
+			if err := n.usable(); err != nil {
+				m.Problem = plain(err)
+			} else if busy := n.busy.Load(); busy != nil {
+				m.Problem = *busy
+			}
+			masters = append(masters, m)
+		}
+	}
+	return masters
+}
+
+// Ready says why no command can be served. One dead shard is not enough: the others still serve.
+func (u *Upstream) Ready() error {
+	if u.facts.Load() != nil && slices.ContainsFunc(u.Masters(), func(m Master) bool { return m.Problem == "" }) {
+		return nil
+	}
+	return errors.New(u.Trouble())
+}
+
+// Trouble words what keeps the upstream from being Ready.
+func (u *Upstream) Trouble() string {
+	problem := "it has not answered yet"
+	if o := u.discovery.Load(); o != nil {
+		problem = plain(o.cause)
+	}
+	for _, m := range u.Masters() {
+		problem = cmp.Or(m.Problem, problem)
+	}
+	return "Redis cannot be reached (" + problem + ")"
+}

@@ -1,0 +1,117 @@
+package wire
+
+import (
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+)
+
+// ErrBacklog reports a peer that has left too much unread.
+var ErrBacklog = errors.New("the client has left more than max_client_output unread")
+
+// Spool is a connection whose Write never blocks: what the peer is not ready
+// for is kept, and sent by a goroutine that exists only meanwhile. A client can
+// therefore write any number of commands before it reads the first reply.
+type Spool struct {
+	net.Conn
+	limit atomic.Int64
+
+	mu      sync.Mutex
+	drained sync.Cond
+	backlog net.Buffers
+	held    int
+	err     error
+
+	raw syscall.RawConn
+	// tryWrite is made once, and passes its work through these fields, so that a Write allocates nothing.
+	tryWrite func(fd uintptr) bool
+	unsent   []byte
+}
+
+// NewSpool wraps conn, with no limit on the backlog.
+func NewSpool(conn net.Conn) *Spool {
+	s := &Spool{Conn: conn}
+	s.drained.L = &s.mu
+	if socket, ok := conn.(syscall.Conn); ok {
+		s.raw, _ = socket.SyscallConn()
+	}
+	s.tryWrite = func(fd uintptr) bool {
+		// Any real error comes up again in drain.
+		if n, _ := syscall.Write(int(fd), s.unsent); n > 0 {
+			s.unsent = s.unsent[n:]
+		}
+		return true
+	}
+	return s
+}
+
+// Write sends or keeps all of p. Past the limit it closes the connection.
+func (s *Spool) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rest := p
+	if s.held == 0 && s.raw != nil && s.err == nil {
+		s.unsent = p
+		s.err = s.raw.Write(s.tryWrite)
+		rest, s.unsent = s.unsent, nil
+	}
+	if limit := s.limit.Load(); s.err == nil && limit > 0 && int64(s.held+len(rest)) > limit {
+		s.err, s.backlog = ErrBacklog, nil
+		_ = s.Conn.Close()
+	}
+	if s.err != nil {
+		return 0, s.err
+	}
+	if len(rest) > 0 {
+		if s.held == 0 {
+			go s.drain()
+		}
+		s.keep(rest)
+	}
+	return len(p), nil
+}
+
+// keep joins small pieces, so that the backlog's memory stays near its size.
+func (s *Spool) keep(p []byte) {
+	s.held += len(p)
+	if last := len(s.backlog) - 1; last >= 0 && len(s.backlog[last])+len(p) <= 32<<10 {
+		s.backlog[last] = append(s.backlog[last], p...)
+	} else {
+		s.backlog = append(s.backlog, append([]byte(nil), p...))
+	}
+}
+
+func (s *Spool) drain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.backlog) > 0 && s.err == nil {
+		piece := s.backlog[0]
+		s.backlog[0], s.backlog = nil, s.backlog[1:]
+		s.mu.Unlock()
+		_, err := s.Conn.Write(piece)
+		s.mu.Lock()
+		if s.held -= len(piece); s.err == nil {
+			s.err = err
+		}
+	}
+	s.backlog, s.held = nil, 0
+	s.drained.Broadcast()
+}
+
+// wait returns when the backlog is sent, or the connection has failed or passed its write deadline.
+func (s *Spool) wait() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.held > 0 {
+		s.drained.Wait()
+	}
+}
+
+// Close drops the backlog.
+func (s *Spool) Close() error {
+	err := s.Conn.Close()
+	s.wait()
+	return err
+}

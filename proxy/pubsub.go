@@ -1,0 +1,187 @@
+package proxy
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/wire"
+)
+
+// A subscription command has any number of replies, so a PING follows it to mark their end.
+var markFrame = resp.Command("PING", "mark")
+
+// subscriptions are a client's own connections for pub/sub: one, and on a cluster one more for each shard that it listens to.
+type subscriptions struct {
+	feeds map[string]*feed
+	// home is the master that has the channels and patterns.
+	home string
+	// plain counts those, and sharded the shard channels of all feeds.
+	plain, sharded atomic.Int64
+	ending         atomic.Bool
+	pumps          sync.WaitGroup
+}
+
+type feed struct {
+	stream *upstream.Stream
+	// marks receives when a command's replies have been passed on. It is closed when the feed ends.
+	marks   chan struct{}
+	sharded atomic.Int64
+}
+
+func (s *subscriptions) active() bool { return s.plain.Load()+s.sharded.Load() > 0 }
+
+func (c *client) subscribed() bool { return c.subs != nil && c.subs.active() }
+
+// subscribe runs SUBSCRIBE, PSUBSCRIBE and their opposites.
+func (c *client) subscribe(_ *resp.Writer, args [][]byte) error {
+	if c.subs != nil && c.subs.plain.Load() > 0 {
+		return c.tell(args, c.subs.home)
+	}
+	home := c.server.up.Owner(nil)
+	err := c.tell(args, home)
+	if c.subs != nil {
+		c.subs.home = home
+	}
+	return err
+}
+
+// subscribeShard runs SSUBSCRIBE and SUNSUBSCRIBE.
+func (c *client) subscribeShard(_ *resp.Writer, args [][]byte) error {
+	if len(args) > 1 {
+		return c.tell(args, c.server.up.Owner(args[1]))
+	}
+	var masters []string
+	if c.subs != nil {
+		for master, f := range c.subs.feeds {
+			if f.sharded.Load() > 0 {
+				masters = append(masters, master)
+			}
+		}
+	}
+	if masters == nil {
+		masters = []string{c.server.up.Owner(nil)}
+	}
+	return c.tell(args, masters...)
+}
+
+// tell sends a command to masters, and returns when their replies have reached the client.
+func (c *client) tell(args [][]byte, masters ...string) error {
+	c.sendEarly()
+	if c.subs == nil {
+		c.subs = &subscriptions{feeds: map[string]*feed{}}
+	}
+	defer func() {
+		if c.closing || !c.subs.active() {
+			c.endSubscriptions()
+		}
+	}()
+	for _, master := range masters {
+		f, err := c.feed(master)
+		if err != nil {
+			return err
+		}
+		marked := f.stream.Send(append(resp.Command(args...), markFrame...)) == nil
+		if marked {
+			select {
+			case _, marked = <-f.marks:
+			case <-time.After(c.server.up.Timeout()):
+				marked = false
+				c.countDrop("subscription")
+			}
+		}
+		if !marked {
+			c.hangUp()
+			break
+		}
+	}
+	return nil
+}
+
+func (c *client) feed(master string) (*feed, error) {
+	subs := c.subs
+	if f := subs.feeds[master]; f != nil {
+		return f, nil
+	}
+	stream, err := c.server.up.OpenStream(c.server.expired, master, c.mode)
+	if err != nil {
+		return nil, err
+	}
+	f, resp3 := &feed{stream: stream, marks: make(chan struct{}, 1)}, c.mode.RESP3
+	subs.feeds[master] = f
+	subs.pumps.Go(func() { c.pump(subs, f, resp3) })
+	return f, nil
+}
+
+// pump passes a feed's messages on. If the feed breaks, the client is closed: it has no other way to learn that it missed some.
+func (c *client) pump(subs *subscriptions, f *feed, resp3 bool) {
+	defer close(f.marks)
+	out := resp.Writer{RESP3: resp3}
+	for {
+		message, err := f.stream.Read()
+		if err != nil {
+			if !subs.ending.Load() {
+				c.countDrop("subscription")
+				c.guard.Stop()
+			}
+			return
+		}
+		out.Buf = out.Buf[:0]
+		if message = subs.note(f, message, &out); message == nil {
+			select {
+			case f.marks <- struct{}{}:
+			default:
+			}
+		} else if _, err := c.guard.Write(message); err != nil {
+			if errors.Is(err, wire.ErrBacklog) {
+				c.countDrop("max_client_output")
+			}
+			return
+		}
+	}
+}
+
+// note keeps the counts, and returns the message as the client should get it, or nil for a mark.
+func (s *subscriptions) note(f *feed, message resp.Raw, out *resp.Writer) resp.Raw {
+	if word := string(message.Word()); word == "MOVED" || word == "ASK" {
+		out.Error(errs.Unavailable("the channel's slot is moving"))
+		return out.Buf
+	}
+	_, fields := message.Open()
+	kind, channel := fields.Next(), fields.Next()
+	switch string(kind.Text()) {
+	case "pong":
+		return nil
+	case "subscribe", "unsubscribe", "psubscribe", "punsubscribe":
+		s.plain.Store(fields.Next().Int())
+	case "ssubscribe", "sunsubscribe":
+		// Each shard counts only its own, and the client is to see one server.
+		own := fields.Next().Int()
+		out.Push(3)
+		out.Raw(kind)
+		out.Raw(channel)
+		out.Int(s.sharded.Add(own - f.sharded.Swap(own)))
+		return out.Buf
+	}
+	if message[0] == '$' && catalog.Is(message.Text(), "mark") {
+		return nil
+	}
+	return message
+}
+
+func (c *client) endSubscriptions() {
+	if c.subs == nil {
+		return
+	}
+	c.subs.ending.Store(true)
+	for _, f := range c.subs.feeds {
+		f.stream.Close()
+	}
+	c.subs.pumps.Wait()
+	c.subs = nil
+}

@@ -1,0 +1,61 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"fmt"
+
+	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/proxy/internal/access"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+)
+
+// settings is a configuration made ready for use. It never changes; a reload replaces it.
+type settings struct {
+	cfg    *config.Config
+	table  *commands.Table
+	users  access.Users
+	tls    *tls.Config
+	target *upstream.Target
+}
+
+// Check reports what is wrong with cfg or the files that it names, without reaching Redis.
+func Check(cfg *config.Config) error {
+	_, err := compile(cfg)
+	return err
+}
+
+func compile(cfg *config.Config) (s *settings, err error) {
+	s = &settings{cfg: cfg}
+	if s.table, err = commands.Compile(cfg); err != nil {
+		return nil, cfg.Blame(err)
+	}
+	if s.users, err = access.New(cfg.Users); err != nil {
+		return nil, cfg.Blame(err)
+	}
+	if s.tls, err = listenerTLS(cfg); err != nil {
+		return nil, cfg.Blame(err)
+	}
+	s.target, err = upstream.NewTarget(cfg)
+	return s, cfg.Blame(err)
+}
+
+func (s *settings) embedded() bool { return s.cfg.Upstream.URL == config.Embedded }
+
+func listenerTLS(cfg *config.Config) (*tls.Config, error) {
+	if cfg.TLS.Cert == "" {
+		return nil, nil
+	}
+	pair, err := tls.LoadX509KeyPair(cfg.Path(cfg.TLS.Cert), cfg.Path(cfg.TLS.Key))
+	if err != nil {
+		return nil, fmt.Errorf("tls.cert and tls.key: %w", err)
+	}
+	secure := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	if cfg.TLS.ClientCA != "" {
+		secure.ClientAuth = tls.RequireAndVerifyClientCert
+		if secure.ClientCAs, err = upstream.LoadCA(cfg.Path(cfg.TLS.ClientCA)); err != nil {
+			return nil, fmt.Errorf("tls.client_ca: %w", err)
+		}
+	}
+	return secure, nil
+}

@@ -1,0 +1,212 @@
+package proxy
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+)
+
+// queuedOverhead is about the memory of a queued request beyond its bytes.
+const queuedOverhead = 400
+
+// transaction is a client's MULTI and WATCH. Its commands stay here until EXEC
+// and then go in one piece, so only WATCH needs a connection of its own.
+type transaction struct {
+	open, failed bool
+	queued       []request
+	size         int
+	// anchor is the first key, which picks the slot.
+	anchor []byte
+
+	session *upstream.Session
+	// unwatched is set when a WATCH failed, after which EXEC must not run.
+	unwatched bool
+}
+
+func (tx *transaction) end() {
+	if tx.session != nil {
+		tx.session.Close()
+	}
+	*tx = transaction{}
+}
+
+// refused notes a command that did not pass the gate.
+func (tx *transaction) refused(r *request) {
+	switch {
+	case r.entry.name == "EXEC" && tx.open:
+		r.refusal = errs.ExecAbort(strings.TrimPrefix(r.refusal.Error(), "ERR "))
+		tx.end()
+	case tx.open:
+		tx.failed, tx.queued = true, nil
+	case r.entry.name == "WATCH" && len(r.args) > 1:
+		tx.unwatched = true
+	}
+}
+
+func (tx *transaction) anchorAt(key []byte) {
+	if tx.anchor == nil {
+		tx.anchor = bytes.Clone(key)
+	}
+}
+
+func (c *client) multi(w *resp.Writer, _ [][]byte) error {
+	if c.tx.open {
+		return errs.Bad("MULTI calls can not be nested")
+	}
+	c.tx.open = true
+	w.Raw(resp.OK)
+	return nil
+}
+
+func (c *client) discard(w *resp.Writer, _ [][]byte) error {
+	if !c.tx.open {
+		return errs.Bad("DISCARD without MULTI")
+	}
+	c.tx.end()
+	w.Raw(resp.OK)
+	return nil
+}
+
+func (c *client) watch(w *resp.Writer, args [][]byte) error {
+	if c.tx.open {
+		return errs.Bad("WATCH inside MULTI is not allowed")
+	}
+	if c.tx.session == nil {
+		c.tx.session = c.server.up.NewSession(c.server.expired)
+	}
+	watch := call.Call{Frame: resp.Command(args...), Key: args[1], ReadOnly: true}
+	c.tx.session.Watch(c.mode, &watch)
+	c.tx.anchorAt(args[1])
+	c.tx.unwatched = c.tx.unwatched || watch.Reply.IsError()
+	w.Raw(watch.Reply)
+	return nil
+}
+
+func (c *client) unwatch(w *resp.Writer, _ [][]byte) error {
+	c.tx.end()
+	w.Raw(resp.OK)
+	return nil
+}
+
+func (c *client) enqueue(r *request) error {
+	tx := &c.tx
+	tx.size += len(r.plan.Call.Frame) + queuedOverhead + 24*len(r.args)
+	if r.entry.own != nil {
+		tx.size += len(slices.Concat(r.args...))
+	}
+	switch {
+	case r.plan.Wait != nil:
+		r.refusal = errs.Bad("LOCK.ACQUIRE cannot wait inside MULTI; leave out WAIT, and give REPLICAS 0 if locks.replicas is set")
+	case r.entry.spread != nil && !r.entry.spread.bySlot && c.server.up.Cluster():
+		r.refusal = errs.Bad(r.entry.name + " goes to every master of the cluster, so it cannot be part of a transaction")
+	case tx.size > int(c.view.cfg.Limits.MaxRequest):
+		r.refusal = errs.Bad("the transaction is larger than limits.max_request")
+	}
+	if r.refusal != nil {
+		tx.refused(r)
+		return r.refusal
+	}
+	if !tx.failed {
+		tx.anchorAt(r.plan.Call.Key)
+		tx.queued = append(tx.queued, *r)
+	}
+	c.out.Raw(resp.Queued)
+	return nil
+}
+
+func (c *client) exec(w *resp.Writer, _ [][]byte) error {
+	if !c.tx.open {
+		return errs.Bad("EXEC without MULTI")
+	}
+	tx := c.tx
+	c.tx = transaction{}
+	defer tx.end()
+	if tx.failed {
+		return errs.ErrExecAbort
+	}
+	whole, err := c.assemble(&tx)
+	switch {
+	case err != nil:
+		return errs.ExecAbort(err.Error())
+	case tx.unwatched:
+		w.NilArray()
+		return nil
+	case tx.session != nil:
+		tx.session.Do(c.mode, whole)
+	default:
+		c.server.up.Do(c.mode, whole)
+	}
+
+	n, replies := whole.Reply.Open()
+	switch {
+	case tx.session != nil && string(whole.Reply.Word()) == "UNAVAILABLE":
+		// The WATCH is gone, so a resend of MULTI alone would not be safe. Nil makes clients start over.
+		w.NilArray()
+	case !whole.Reply.IsList() || n != whole.Queued:
+		w.Raw(whole.Reply)
+	default:
+		c.answerQueued(w, tx.queued, replies)
+		c.spendWhole(tx.queued, whole)
+	}
+	return nil
+}
+
+// assemble joins the queued commands in one call. Own commands are planned
+// again, since their plans are gone and the calendar may have moved on.
+func (c *client) assemble(tx *transaction) (*call.Call, error) {
+	whole := &call.Call{Transaction: true, Key: tx.anchor, ReadOnly: true}
+	for i := range tx.queued {
+		r := &tx.queued[i]
+		if r.entry.local != nil {
+			continue
+		}
+		if r.entry.own != nil {
+			r.plan = commands.Plan{}
+			if err := c.planner.Plan(c.view.table, c.server.clock, r.entry.own, r.args, &r.plan); err != nil {
+				return nil, err
+			}
+		}
+		queued := &r.plan.Call
+		whole.Frame, whole.Queued = queued.AppendQueued(whole.Frame), whole.Queued+1
+		whole.ReadOnly, whole.Timed = whole.ReadOnly && queued.ReadOnly, whole.Timed || queued.Timed
+	}
+	return whole, nil
+}
+
+func (c *client) answerQueued(w *resp.Writer, queued []request, replies resp.Cursor) {
+	w.Array(len(queued))
+	for i := range queued {
+		if r := &queued[i]; r.entry.local == nil {
+			r.plan.Call.Reply = r.plan.Call.Unwrap(replies.Next())
+			c.reply(r)
+		} else if err := c.runLocal(r); err != nil {
+			w.Error(err)
+		}
+	}
+}
+
+// spendWhole charges a transaction, which can only be timed whole: to its one
+// script, so that MULTI is no way around a quarantine, or else to EXEC.
+func (c *client) spendWhole(queued []request, whole *call.Call) {
+	if !whole.Timed {
+		return
+	}
+	names := [][]byte{[]byte("EXEC")}
+	var only *request
+	for i := range queued {
+		if names = append(names, queued[i].args[0]); queued[i].entry.local == nil {
+			only = &queued[i]
+		}
+	}
+	if whole.Queued > 1 {
+		only = &request{entry: c.view.entries["EXEC"], args: names, script: c.server.budget.Own("EXEC", budget.Builtin, 0)}
+	}
+	c.spend(only, whole)
+}
