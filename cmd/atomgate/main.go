@@ -1,0 +1,94 @@
+// Command atomgate is a Redis-protocol sidecar that makes safe patterns single commands.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/version"
+	"github.com/atomgate/atomgate/proxy"
+)
+
+// flags beat the environment, which beats the file.
+type flags struct {
+	Config         string `placeholder:"FILE" env:"ATOMGATE_CONFIG" help:"YAML config file."`
+	Listen         string `placeholder:"ADDR" env:"ATOMGATE_LISTEN" help:"Where clients connect: HOST:PORT or unix:PATH. Default 127.0.0.1:6380."`
+	Upstream       string `placeholder:"URL" env:"ATOMGATE_UPSTREAM" help:"Redis, as redis://HOST:PORT or rediss://...; a cluster is detected. Without this or a config file, the embedded in-memory store. A password can also be given as ATOMGATE_UPSTREAM_PASSWORD."`
+	Admin          string `placeholder:"ADDR" env:"ATOMGATE_ADMIN" help:"Where metrics, health checks and the status page are served, or off. Default 127.0.0.1:9380."`
+	Audit          bool   `env:"ATOMGATE_AUDIT" help:"Make every policy rule warn instead of deny."`
+	AllowAnonymous bool   `env:"ATOMGATE_ALLOW_ANONYMOUS" help:"Allow a listener other than loopback without users."`
+}
+
+func (f *flags) source() config.Source {
+	return config.Source{
+		File: f.Config, Listen: f.Listen, Admin: f.Admin, Upstream: f.Upstream, Audit: f.Audit, AllowAnonymous: f.AllowAnonymous,
+		// No flag carries it, because any user of the machine can read a process's arguments.
+		Password: os.Getenv("ATOMGATE_UPSTREAM_PASSWORD"),
+	}
+}
+
+type (
+	serveCmd   struct{}
+	checkCmd   struct{}
+	versionCmd struct{}
+)
+
+func main() {
+	var cli struct {
+		Flags   flags      `embed:""`
+		Serve   serveCmd   `cmd:"" default:"1" help:"Run the sidecar. This is the default."`
+		Check   checkCmd   `cmd:"" help:"Check the config, without Redis."`
+		Demo    demoCmd    `cmd:"" help:"Run three races the usual way and through the sidecar."`
+		Version versionCmd `cmd:"" help:"Print the version."`
+	}
+	logging.Disable() // The sidecar logs outages itself, once each.
+	ctx := kong.Parse(&cli, kong.Name("atomgate"), kong.Description("A Redis sidecar that makes quotas, leaderboards and locks single safe commands."))
+	ctx.FatalIfErrorf(ctx.Run(&cli.Flags))
+}
+
+func (serveCmd) Run(f *flags) error {
+	cfg, err := config.Load(f.source())
+	if err != nil {
+		return err
+	}
+	defer tuneRuntime()()
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
+	server, err := proxy.Start(cfg, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	if err != nil {
+		return err
+	}
+	for <-signals == syscall.SIGHUP {
+		_ = server.Reload() // It logs its own error.
+	}
+	signal.Reset(syscall.SIGINT) // A second Ctrl-C ends the process at once.
+	server.Shutdown()
+	return nil
+}
+
+func (checkCmd) Run(f *flags) error {
+	if f.Config == "" {
+		return errors.New("check needs --config FILE")
+	}
+	cfg, err := config.Load(f.source())
+	if err == nil {
+		err = proxy.Check(cfg)
+	}
+	if err == nil {
+		fmt.Println(f.Config + ": ok")
+	}
+	return err
+}
+
+func (versionCmd) Run() error {
+	fmt.Println("atomgate", version.String())
+	return nil
+}
