@@ -87,7 +87,9 @@ func (c *client) command(w *resp.Writer, args [][]byte) error {
 
 // askCommand returns the upstream's part. Clients send COMMAND as they connect, so one that is down is not waited for.
 func (c *client) askCommand(sub string, args [][]byte) resp.Raw {
-	if c.server.up.Ready() != nil {
+	if down := c.server.up.Ready() != nil; down && c.view.facts != nil && (sub == "INFO" || sub == "COUNT") {
+		return fromTable(c.view.facts.Commands, sub, args)
+	} else if down {
 		return resp.Error(errs.Unavailable(c.server.up.Trouble()).Error())
 	}
 	if c.view.embedded() { // The store answers every subcommand with its whole table.

@@ -141,6 +141,7 @@ func (c *client) ping(w *resp.Writer, args [][]byte) error {
 	switch {
 	case len(args) > 2:
 		return errs.Arity("ping")
+	case !c.catchUp():
 	case !c.mode.RESP3 && c.subscribed():
 		w.Array(2)
 		w.String("pong")
@@ -165,7 +166,7 @@ func (c *client) selectDB(w *resp.Writer, args [][]byte) error {
 		return errs.ErrNotInt
 	case db != 0 && c.server.up.Cluster():
 		return errs.Bad("SELECT is not allowed in cluster mode")
-	case c.view.embedded() && db > 15: // The store has no limit of its own.
+	case c.view.embedded() && (db < 0 || db > 15): // The store has no limit of its own.
 		return errs.Bad("DB index is out of range")
 	}
 	if err := c.server.up.CheckDB(int(db)); err != nil {

@@ -10,7 +10,7 @@ const handshake = forEveryone | showsNoKeys
 
 // locals lists the commands that the sidecar answers itself, or runs on a connection of the client's own.
 func locals() []entry {
-	const subscribing = ofUpstream | whileSubscribed | notInMulti
+	const subscribing = ofUpstream | whileSubscribed
 	return []entry{
 		{name: "HELLO", arity: -1, traits: handshake | beforeAuth | notInMulti, local: (*client).hello},
 		{name: "AUTH", arity: -2, traits: handshake | beforeAuth | notInMulti, local: (*client).auth},
@@ -41,9 +41,9 @@ func locals() []entry {
 		{name: "WATCH", arity: -2, traits: ofUpstream | forEveryone | notQueued, local: (*client).watch},
 		{name: "UNWATCH", arity: 1, traits: handshake, local: (*client).unwatch},
 
-		{name: "SUBSCRIBE", arity: -2, traits: subscribing, local: (*client).subscribe},
-		{name: "PSUBSCRIBE", arity: -2, traits: subscribing, local: (*client).subscribe},
-		{name: "SSUBSCRIBE", arity: -2, traits: subscribing, local: (*client).subscribeShard},
+		{name: "SUBSCRIBE", arity: -2, traits: subscribing | aheadOfExec, local: (*client).subscribe},
+		{name: "PSUBSCRIBE", arity: -2, traits: subscribing | aheadOfExec, local: (*client).subscribe},
+		{name: "SSUBSCRIBE", arity: -2, traits: subscribing | notInMulti, local: (*client).subscribeShard},
 		{name: "UNSUBSCRIBE", arity: -1, traits: subscribing | handshake, local: (*client).subscribe},
 		{name: "PUNSUBSCRIBE", arity: -1, traits: subscribing | handshake, local: (*client).subscribe},
 		{name: "SUNSUBSCRIBE", arity: -1, traits: subscribing | handshake, local: (*client).subscribeShard},

@@ -1,7 +1,7 @@
 package proxy
 
 import (
-	"errors"
+	"bytes"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,7 +10,6 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
-	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
 // A subscription command has any number of replies, so a PING follows it to mark their end.
@@ -18,6 +17,7 @@ var markFrame = resp.Command("PING", "mark")
 
 // subscriptions are a client's own connections for pub/sub: one, and on a cluster one more for each shard that it listens to.
 type subscriptions struct {
+	mailbox
 	feeds map[string]*feed
 	// home is the master that has the channels and patterns.
 	home string
@@ -70,37 +70,60 @@ func (c *client) subscribeShard(_ *resp.Writer, args [][]byte) error {
 	return c.tell(args, masters...)
 }
 
-// tell sends a command to masters, and returns when their replies have reached the client.
+// tell sends a command to masters, and returns when their replies have reached the client, or inside EXEC its output.
 func (c *client) tell(args [][]byte, masters ...string) error {
-	c.sendEarly()
 	if c.subs == nil {
 		c.subs = &subscriptions{feeds: map[string]*feed{}}
 	}
-	defer func() {
-		if c.closing || !c.subs.active() {
-			c.endSubscriptions()
-		}
-	}()
+	if c.tx.running {
+		c.holdMessages()
+		c.subs.collect(true)
+		defer func() { c.out.Raw(c.subs.collect(false)) }()
+	} else {
+		c.sendEarly()
+		defer c.endIdleSubscriptions()
+	}
 	for _, master := range masters {
 		f, err := c.feed(master)
 		if err != nil {
 			return err
 		}
-		marked := f.stream.Send(append(resp.Command(args...), markFrame...)) == nil
-		if marked {
-			select {
-			case _, marked = <-f.marks:
-			case <-time.After(c.server.up.Timeout()):
-				marked = false
-				c.countDrop("subscription")
-			}
-		}
-		if !marked {
-			c.hangUp()
+		if !c.await(f, resp.Command(args...)) {
 			break
 		}
 	}
 	return nil
+}
+
+// await sends a command, if there is one, and waits until all that Redis had for the feed by then has been passed on.
+func (c *client) await(f *feed, frame []byte) bool {
+	marked := f.stream.Send(append(frame, markFrame...)) == nil
+	if marked {
+		select {
+		case _, marked = <-f.marks:
+		case <-time.After(c.server.up.Timeout()):
+			marked = false
+			c.countDrop("subscription")
+		}
+	}
+	if !marked {
+		c.hangUp()
+	}
+	return marked
+}
+
+// catchUp lets a subscriber's PING mean what it does in Redis: the subscriptions are alive, and earlier messages have arrived.
+func (c *client) catchUp() bool {
+	if c.subs == nil || c.tx.running {
+		return true
+	}
+	c.sendEarly()
+	for _, f := range c.subs.feeds {
+		if !c.await(f, nil) {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *client) feed(master string) (*feed, error) {
@@ -112,14 +135,15 @@ func (c *client) feed(master string) (*feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, resp3 := &feed{stream: stream, marks: make(chan struct{}, 1)}, c.mode.RESP3
+	f := &feed{stream: stream, marks: make(chan struct{}, 1)}
+	resp3, limit := c.mode.RESP3, int(c.view.cfg.Limits.MaxClientOutput)
 	subs.feeds[master] = f
-	subs.pumps.Go(func() { c.pump(subs, f, resp3) })
+	subs.pumps.Go(func() { c.pump(subs, f, resp3, limit) })
 	return f, nil
 }
 
 // pump passes a feed's messages on. If the feed breaks, the client is closed: it has no other way to learn that it missed some.
-func (c *client) pump(subs *subscriptions, f *feed, resp3 bool) {
+func (c *client) pump(subs *subscriptions, f *feed, resp3 bool, limit int) {
 	defer close(f.marks)
 	out := resp.Writer{RESP3: resp3}
 	for {
@@ -137,13 +161,15 @@ func (c *client) pump(subs *subscriptions, f *feed, resp3 bool) {
 			case f.marks <- struct{}{}:
 			default:
 			}
-		} else if _, err := c.guard.Write(message); err != nil {
-			if errors.Is(err, wire.ErrBacklog) {
-				c.countDrop("max_client_output")
-			}
+		} else if !c.post(&subs.mailbox, message, !isPublished(message), limit) {
 			return
 		}
 	}
+}
+
+func isPublished(message resp.Raw) bool {
+	_, fields := message.Open()
+	return bytes.HasSuffix(fields.Next().Text(), []byte("message"))
 }
 
 // note keeps the counts, and returns the message as the client should get it, or nil for a mark.
@@ -172,6 +198,12 @@ func (s *subscriptions) note(f *feed, message resp.Raw, out *resp.Writer) resp.R
 		return nil
 	}
 	return message
+}
+
+func (c *client) endIdleSubscriptions() {
+	if c.closing || !c.subscribed() {
+		c.endSubscriptions()
+	}
 }
 
 func (c *client) endSubscriptions() {

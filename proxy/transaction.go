@@ -20,6 +20,9 @@ const queuedOverhead = 400
 // and then go in one piece, so only WATCH needs a connection of its own.
 type transaction struct {
 	open, failed bool
+	// running is set during EXEC, whose reply must be written in one piece.
+	running      bool
+	unsubscribes bool
 	queued       []request
 	size         int
 	// anchor is the first key, which picks the slot.
@@ -90,7 +93,9 @@ func (c *client) watch(w *resp.Writer, args [][]byte) error {
 }
 
 func (c *client) unwatch(w *resp.Writer, _ [][]byte) error {
-	c.tx.end()
+	if !c.tx.running {
+		c.tx.end()
+	}
 	w.Raw(resp.OK)
 	return nil
 }
@@ -106,6 +111,8 @@ func (c *client) enqueue(r *request) error {
 		r.refusal = errs.Bad("LOCK.ACQUIRE cannot wait inside MULTI; leave out WAIT, and give REPLICAS 0 if locks.replicas is set")
 	case r.entry.spread != nil && !r.entry.spread.bySlot && c.server.up.Cluster():
 		r.refusal = errs.Bad(r.entry.name + " goes to every master of the cluster, so it cannot be part of a transaction")
+	case r.entry.traits&aheadOfExec != 0 && (c.subs != nil || tx.unsubscribes):
+		r.refusal = errs.Bad(r.entry.name + " inside MULTI needs a connection that has no subscriptions yet, and must come before any UNSUBSCRIBE")
 	case tx.size > int(c.view.cfg.Limits.MaxRequest):
 		r.refusal = errs.Bad("the transaction is larger than limits.max_request")
 	}
@@ -116,6 +123,7 @@ func (c *client) enqueue(r *request) error {
 	if !tx.failed {
 		tx.anchorAt(r.plan.Call.Key)
 		tx.queued = append(tx.queued, *r)
+		tx.unsubscribes = tx.unsubscribes || strings.HasSuffix(r.entry.name, "UNSUBSCRIBE")
 	}
 	c.out.Raw(resp.Queued)
 	return nil
@@ -126,8 +134,12 @@ func (c *client) exec(w *resp.Writer, _ [][]byte) error {
 		return errs.Bad("EXEC without MULTI")
 	}
 	tx := c.tx
-	c.tx = transaction{}
-	defer tx.end()
+	c.tx = transaction{running: true}
+	defer func() {
+		tx.end()
+		c.tx.running = false
+		c.endIdleSubscriptions()
+	}()
 	if tx.failed {
 		return errs.ErrExecAbort
 	}
@@ -138,9 +150,18 @@ func (c *client) exec(w *resp.Writer, _ [][]byte) error {
 	case tx.unwatched:
 		w.NilArray()
 		return nil
-	case tx.session != nil:
+	}
+	ran, wasSubscribed := false, c.subscribed()
+	defer func() {
+		if !ran && !wasSubscribed {
+			c.endSubscriptions()
+		}
+	}()
+	if c.holdMessages(); !c.runAhead(tx.queued) {
+		return nil
+	} else if tx.session != nil {
 		tx.session.Do(c.mode, whole)
-	default:
+	} else {
 		c.server.up.Do(c.mode, whole)
 	}
 
@@ -152,10 +173,28 @@ func (c *client) exec(w *resp.Writer, _ [][]byte) error {
 	case !whole.Reply.IsList() || n != whole.Queued:
 		w.Raw(whole.Reply)
 	default:
+		ran = true
 		c.answerQueued(w, tx.queued, replies)
 		c.spendWhole(tx.queued, whole)
 	}
 	return nil
+}
+
+// runAhead runs the aheadOfExec commands, keeps their replies, and reports whether the client is still there.
+func (c *client) runAhead(queued []request) bool {
+	for i := range queued {
+		if r, start := &queued[i], len(c.out.Buf); r.entry.traits&aheadOfExec != 0 {
+			c.answerLocal(r)
+			r.plan.Call.Reply, c.out.Buf = bytes.Clone(c.out.Buf[start:]), c.out.Buf[:start]
+		}
+	}
+	return !c.closing
+}
+
+func (c *client) answerLocal(r *request) {
+	if err := c.runLocal(r); err != nil {
+		c.out.Error(err)
+	}
 }
 
 // assemble joins the queued commands in one call. Own commands are planned
@@ -186,8 +225,10 @@ func (c *client) answerQueued(w *resp.Writer, queued []request, replies resp.Cur
 		if r := &queued[i]; r.entry.local == nil {
 			r.plan.Call.Reply = r.plan.Call.Unwrap(replies.Next())
 			c.reply(r)
-		} else if err := c.runLocal(r); err != nil {
-			w.Error(err)
+		} else if r.entry.traits&aheadOfExec != 0 {
+			w.Raw(r.plan.Call.Reply)
+		} else {
+			c.answerLocal(r)
 		}
 	}
 }

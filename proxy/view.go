@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -32,6 +33,8 @@ const (
 	// notQueued commands run at once inside MULTI, and notInMulti ones are refused there.
 	notQueued
 	notInMulti
+	// aheadOfExec commands, when queued, run just before their transaction, so that no message from after it is missed.
+	aheadOfExec
 	// whileSubscribed commands are the only ones allowed on a RESP2 connection that has subscriptions.
 	whileSubscribed
 	// ofUpstream commands are local, but exist only if the upstream has them, and have its keys and categories.
@@ -203,7 +206,8 @@ func (v *view) lookUp(args [][]byte) (*entry, error) {
 	if e.subs == nil || len(args) < 2 {
 		return e, nil
 	}
-	if sub := find(e.subs, args[1]); sub != nil {
+	word, _, _ := bytes.Cut(args[1], []byte{0}) // Redis 6.2 reads no further.
+	if sub := find(e.subs, word); sub != nil {
 		return sub, nil
 	}
 	if e.redis != nil && e.redis.Subcommands == nil {

@@ -72,6 +72,26 @@ func parseSpecs(list resp.Raw) []keySpec {
 	return specs
 }
 
+// knownSpecs stands in for the specifications that Redis 6.2 and the embedded store do not give.
+func knownSpecs(name string) []keySpec {
+	counted := func(index int, written bool) keySpec {
+		return keySpec{index: index, step: 1, counted: true, firstKey: 1, written: written}
+	}
+	switch name {
+	case "eval", "evalsha", "bzmpop":
+		return []keySpec{counted(2, true)}
+	case "lmpop", "zmpop":
+		return []keySpec{counted(1, true)}
+	case "zunion", "zinter", "zdiff", "sintercard":
+		return []keySpec{counted(1, false)}
+	case "zunionstore", "zinterstore", "zdiffstore":
+		return []keySpec{{index: 1, step: 1, written: true}, counted(2, false)}
+	case "memory": // Only MEMORY USAGE has a second argument.
+		return []keySpec{{index: 2, step: 1}}
+	}
+	return nil
+}
+
 func (s keySpec) find(k *Keys, args [][]byte) {
 	first, last := s.index, s.last
 	if s.counted {
@@ -113,20 +133,21 @@ func (k *Keys) GuessWritten(c *Command) {
 	}
 }
 
-// Is reports whether arg is a keyword, in any case.
+// Is reports whether arg is a keyword, in any case. Redis compares keywords only up to a NUL, so "STORE\x00" stores.
 func Is(arg []byte, keyword string) bool {
-	return len(arg) == len(keyword) && bytes.EqualFold(arg, []byte(keyword))
+	n := len(keyword)
+	return (len(arg) == n || len(arg) > n && arg[n] == 0) && bytes.EqualFold(arg[:n], []byte(keyword))
 }
 
 // findByKeyword covers the frequent commands whose keys follow a keyword. It
 // reads them as Redis does: a specification finds the first STORE, and Redis uses the last.
 func (k *Keys) findByKeyword(c *Command, args [][]byte) bool {
 	switch c.Name {
-	case "eval", "evalsha": // Redis 6.2 has no specifications.
-		keySpec{index: 2, step: 1, counted: true, firstKey: 1, written: true}.find(k, args)
 	case "xread", "xreadgroup":
 		streams, _ := streamOptions(args)
 		k.addRange(args, streams, streams+(len(args)-streams)/2-1, 1, false)
+	case "georadius_ro", "georadiusbymember_ro":
+		k.Add(args[1], false)
 	case "georadius", "georadiusbymember":
 		k.Add(args[1], false)
 		for i := -c.Arity; i < len(args)-1; i++ {

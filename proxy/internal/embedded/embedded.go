@@ -87,7 +87,9 @@ func (s *Store) Close() {
 // Redis 5, lacks: name, arity, flag, and the first and last key.
 const newer = `blmove 6 write 1 2,copy -3 write 1 2,expiretime 2 readonly 1 1,geosearch -7 readonly 1 1,
 getdel 2 write 1 1,getex -2 write 1 1,hrandfield -2 readonly 1 1,lmove 5 write 1 2,lpos -3 readonly 1 1,
-pexpiretime 2 readonly 1 1,smismember -3 readonly 1 1,xautoclaim -6 write 1 1,zmscore -3 readonly 1 1,zrandmember -2 readonly 1 1`
+pexpiretime 2 readonly 1 1,smismember -3 readonly 1 1,xautoclaim -6 write 1 1,zmscore -3 readonly 1 1,zrandmember -2 readonly 1 1,
+hexpire -6 write 1 1,hpersist -5 write 1 1,httl -5 readonly 1 1,hpttl -5 readonly 1 1,hsetex -6 write 1 1,delex -2 write 1 1,
+lmpop -4 write 0 0,zmpop -4 write 0 0,bzmpop -5 write 0 0,sintercard -3 readonly 0 0,zinter -3 readonly 0 0,zunion -3 readonly 0 0`
 
 // Complete brings the store's command table up to what the store can do.
 func Complete(commands []*catalog.Command) []*catalog.Command {
@@ -108,7 +110,7 @@ func Complete(commands []*catalog.Command) []*catalog.Command {
 	commands = append(commands, catalog.Parse(table.Buf)...)
 	for _, c := range commands {
 		switch c.Name {
-		case "blpop", "brpop", "brpoplpush", "blmove", "bzpopmin", "bzpopmax", "xread", "xreadgroup":
+		case "blpop", "brpop", "brpoplpush", "blmove", "bzpopmin", "bzpopmax", "bzmpop", "xread", "xreadgroup":
 			c.Blocks = true
 		}
 	}
