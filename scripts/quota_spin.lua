@@ -6,12 +6,17 @@
 -- Result: how many of the step's calls are allowed
 -- Cost:   O(1)
 --include serve
---include clock
---include window
+
+-- Most calls open no window, and so need not even define these functions.
+local function open_window(window)
+  --include clock
+  --include window
+  return set_expiry, expiry_of(window)
+end
 
 -- One MGET costs far less than a GET a key. `changed` overrides it after a write.
 local stored, changed = call('MGET', unpack(KEYS)), {}
-local run, limit, option, expiry
+local run, limit, set_expiry, option, expiry
 
 return serve(function(k, a, times)
   if a ~= run then
@@ -19,14 +24,14 @@ return serve(function(k, a, times)
   end
   local key = KEYS[k + 1]
   local value = changed[key] or stored[k + 1]
-  local used = 0
+  local allowed = limit
   if value then
-    used = tonumber(value)
+    local used = tonumber(value)
     if not used or used % 1 ~= 0 then
       return {err = 'ERR the key holds a value that is not an integer'}
     end
+    allowed = limit - used
   end
-  local allowed = limit - used
   if allowed > times then
     allowed = times
   elseif allowed < 0 then
@@ -34,7 +39,7 @@ return serve(function(k, a, times)
   end
   local endless = value and call('PTTL', key) == -1
   if not option and (endless or not value) then
-    option, expiry = expiry_of(ARGV[a + 2])
+    set_expiry, option, expiry = open_window(ARGV[a + 2])
   end
 
   local units = allowed == 1 and '1' or allowed
@@ -46,7 +51,7 @@ return serve(function(k, a, times)
       call('GET', key)
     end
   elseif allowed > 0 then
-    changed[key] = call('INCRBY', key, units)
+    changed[key] = allowed == 1 and call('INCR', key) or call('INCRBY', key, units)
   end
   if endless then
     set_expiry(key, option, expiry)

@@ -8,8 +8,9 @@ import (
 	"time"
 )
 
-// takeAtMost bounds the calls of one flight, and so the wait of the first of them.
-const takeAtMost = 2048
+// takeAtMost bounds the calls of one flight. A worker that took the whole queue
+// would leave the other none, and Redis would idle while the replies are handed out.
+const takeAtMost = 256
 
 var errQueued = errors.New("it did not answer earlier commands in time")
 
@@ -60,9 +61,14 @@ func (l *lane) submit(g *group) {
 
 func (l *lane) close() {
 	l.mu.Lock()
-	l.closed = true
+	queued := l.queue
+	l.closed, l.queue = true, nil
 	l.mu.Unlock()
 	l.waiting.Broadcast()
+	// The workers may be stuck on a master that hangs, and these can go to its successor.
+	for _, g := range queued {
+		g.turnBack(errRetired)
+	}
 }
 
 // take waits for groups, and returns none when the lane is closed and empty.

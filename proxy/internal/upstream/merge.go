@@ -20,7 +20,7 @@ type unit struct {
 	jobs  []*job
 	steps []call.Step
 	bytes int
-	// body is set when a later command of some caller is already on its way, so that NOSCRIPT could not be retried in order.
+	// body is set when a later command of some caller is also on its way: NOSCRIPT could then not be retried in order, or only one call at a time.
 	body bool
 	// startsClock is set when no TIME directly precedes the unit.
 	startsClock bool
@@ -63,7 +63,7 @@ func (m *merger) board(n *node, g *group) {
 			m.latest[slot] = previous + 1
 			slot, previous = j.slot, m.latest[j.slot]-1
 		}
-		at := -1
+		var at int
 		if j.call.Merge != call.Alone && !j.retried {
 			if next := (mergeKey{j.call.Script, j.mergeSlot(acrossKeys)}); next != key {
 				key, open = next, m.open[next]-1
@@ -76,7 +76,7 @@ func (m *merger) board(n *node, g *group) {
 		} else {
 			at = m.add(j)
 		}
-		if previous >= 0 && previous != at {
+		if previous >= 0 {
 			m.units[previous].body = true
 		}
 		previous = at
