@@ -1,0 +1,31 @@
+# Servers for test-matrix: paths of redis-server or valkey-server binaries.
+ATOMGATE_TEST_SERVERS ?=
+FAULT_OPS ?= 1000000
+BENCH_FLAGS ?=
+
+.PHONY: build test test-matrix test-faults bench dist redis
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/atomgate
+
+test: redis
+	ATOMGATE_TEST_REQUIRE=1 go test -race -count=1 -timeout 12m ./...
+
+test-matrix:
+	@test -n "$(ATOMGATE_TEST_SERVERS)" || { echo "set ATOMGATE_TEST_SERVERS to the paths of the servers to test" >&2; exit 2; }
+	@set -e; for server in $(ATOMGATE_TEST_SERVERS); do \
+		"$$server" --version; \
+		ATOMGATE_TEST_SERVER="$$server" ATOMGATE_TEST_REQUIRE=1 go test -count=1 ./tests/...; \
+	done
+
+test-faults: redis
+	ATOMGATE_FAULT_OPS=$(FAULT_OPS) ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 60m -v ./tests/faults
+
+bench: redis build
+	go run ./cmd/atomgate-bench --sidecar bin/atomgate $(BENCH_FLAGS)
+
+dist:
+	bash deploy/dist.sh
+
+redis:
+	@command -v redis-server >/dev/null && command -v redis-cli >/dev/null || bash .ci/install-redis
