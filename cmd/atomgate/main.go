@@ -43,14 +43,23 @@ type (
 
 func main() {
 	var cli struct {
-		Flags   flags      `embed:""`
+		Flags       flags            `embed:""`
+		VersionFlag kong.VersionFlag `name:"version" hidden:""`
+
 		Serve   serveCmd   `cmd:"" default:"1" help:"Run the sidecar. This is the default."`
 		Check   checkCmd   `cmd:"" help:"Check the config, without Redis."`
 		Demo    demoCmd    `cmd:"" help:"Run three races the usual way and through the sidecar."`
 		Version versionCmd `cmd:"" help:"Print the version."`
 	}
+	// Compose passes a variable that has no value as an empty one, which kong refuses for a switch.
+	for _, name := range []string{"ATOMGATE_AUDIT", "ATOMGATE_ALLOW_ANONYMOUS"} {
+		if os.Getenv(name) == "" {
+			_ = os.Unsetenv(name)
+		}
+	}
 	logging.Disable() // The sidecar logs outages itself, once each.
-	ctx := kong.Parse(&cli, kong.Name("atomgate"), kong.Description("A Redis sidecar that makes quotas, leaderboards and locks single safe commands."))
+	ctx := kong.Parse(&cli, kong.Name("atomgate"), kong.Vars{"version": versionLine()},
+		kong.Description("A Redis sidecar that makes quotas, leaderboards and locks single safe commands."))
 	ctx.FatalIfErrorf(ctx.Run(&cli.Flags))
 }
 
@@ -60,6 +69,8 @@ func (serveCmd) Run(f *flags) error {
 		return err
 	}
 	defer tuneRuntime()()
+	// Ctrl-C also ends a program that reads the log, and the next line logged must not cut the drain short.
+	signal.Ignore(syscall.SIGPIPE)
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
 	server, err := proxy.Start(cfg, slog.New(slog.NewTextHandler(os.Stderr, nil)))
@@ -89,6 +100,8 @@ func (checkCmd) Run(f *flags) error {
 }
 
 func (versionCmd) Run() error {
-	fmt.Println("atomgate", version.String())
+	fmt.Println(versionLine())
 	return nil
 }
+
+func versionLine() string { return "atomgate " + version.String() }

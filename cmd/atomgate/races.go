@@ -14,8 +14,8 @@ import (
 
 const (
 	racers = 20
-	// think is the application's work between its read and its write.
-	think = 5 * time.Millisecond
+	// spinLimit is TRYSPIN's default.
+	spinLimit = 5
 	// shortLock is the lock that the slow job outlives.
 	shortLock = 50 * time.Millisecond
 )
@@ -25,6 +25,30 @@ type demo struct {
 	ctx   context.Context
 	redis *redis.Client
 	id    string
+}
+
+// outcome is what one side of a race ended with.
+type outcome struct {
+	right bool
+	what  string
+}
+
+func (o outcome) String() string {
+	if o.right {
+		return "right: " + o.what
+	}
+	return "WRONG: " + o.what
+}
+
+// overlap returns the application's work between its read and its write. It lasts until
+// every racer has read, so that the requests overlap on a slow or busy machine too.
+func overlap() (think func()) {
+	var reading sync.WaitGroup
+	reading.Add(racers)
+	return func() {
+		reading.Done()
+		reading.Wait()
+	}
 }
 
 func together(racer func(n int) error) error {
@@ -49,7 +73,7 @@ func unlessNil(err error) error {
 	return err
 }
 
-func spins(spin func() (bool, error)) (string, error) {
+func spins(spin func() (bool, error)) (outcome, error) {
 	var allowed atomic.Int64
 	err := together(func(int) error {
 		ok, err := spin()
@@ -58,25 +82,28 @@ func spins(spin func() (bool, error)) (string, error) {
 		}
 		return err
 	})
-	return fmt.Sprintf("%d allowed", allowed.Load()), err
+	return outcome{allowed.Load() == spinLimit, fmt.Sprintf("%d allowed", allowed.Load())}, err
 }
 
-func (d *demo) racySpins() (string, error) {
+func (d *demo) racySpins() (outcome, error) {
+	think := overlap()
 	return spins(func() (bool, error) {
 		used, err := d.redis.Get(d.ctx, "spins:"+d.id).Int()
-		if unlessNil(err) != nil || used >= 5 {
+		think()
+		if unlessNil(err) != nil || used >= spinLimit {
 			return false, unlessNil(err)
 		}
-		time.Sleep(think)
 		return true, d.redis.Set(d.ctx, "spins:"+d.id, used+1, 24*time.Hour).Err()
 	})
 }
 
-func (d *demo) safeSpins() (string, error) {
+func (d *demo) safeSpins() (outcome, error) {
 	return spins(func() (bool, error) { return d.redis.Do(d.ctx, "TRYSPIN", d.id).Bool() })
 }
 
-func kept(scores int) string { return fmt.Sprintf("%d of %d scores kept", scores, racers) }
+func kept(scores int) outcome {
+	return outcome{scores == racers, fmt.Sprintf("%d of %d scores kept", scores, racers)}
+}
 
 func (d *demo) readBlob() (map[string]int, error) {
 	board := map[string]int{}
@@ -87,13 +114,14 @@ func (d *demo) readBlob() (map[string]int, error) {
 	return board, json.Unmarshal(blob, &board)
 }
 
-func (d *demo) racyBoard() (string, error) {
+func (d *demo) racyBoard() (outcome, error) {
+	think := overlap()
 	err := together(func(n int) error {
 		board, err := d.readBlob()
+		think()
 		if err != nil {
 			return err
 		}
-		time.Sleep(think)
 		board[fmt.Sprint("player", n)] = 100 + n
 		blob, _ := json.Marshal(board)
 		return d.redis.Set(d.ctx, "board:"+d.id, blob, time.Hour).Err()
@@ -102,20 +130,20 @@ func (d *demo) racyBoard() (string, error) {
 	return kept(len(board)), errors.Join(err, readErr)
 }
 
-func (d *demo) safeBoard() (string, error) {
+func (d *demo) safeBoard() (outcome, error) {
 	err := together(func(n int) error { return d.redis.Do(d.ctx, "BOARD.ADD", d.id, fmt.Sprint("player", n), 100+n).Err() })
 	size, readErr := d.redis.Do(d.ctx, "BOARD.SIZE", d.id).Int()
 	return kept(size), errors.Join(err, readErr)
 }
 
-func lockOutcome(stillHeld bool) string {
+func lockOutcome(stillHeld bool) outcome {
 	if stillHeld {
-		return "the next holder keeps its lock"
+		return outcome{true, "the next job keeps its lock"}
 	}
-	return "the next holder's lock is deleted"
+	return outcome{false, "the next job loses its lock"}
 }
 
-func (d *demo) racyLock() (string, error) {
+func (d *demo) racyLock() (outcome, error) {
 	key := "lock:" + d.id
 	err := d.redis.Do(d.ctx, "SET", key, "slow-job", "NX", "PX", shortLock.Milliseconds()).Err()
 	for taken := false; err == nil && !taken; {
@@ -128,7 +156,7 @@ func (d *demo) racyLock() (string, error) {
 	return lockOutcome(held == 1), errors.Join(err, readErr)
 }
 
-func (d *demo) safeLock() (string, error) {
+func (d *demo) safeLock() (outcome, error) {
 	err := errors.Join(
 		d.redis.Do(d.ctx, "LOCK.ACQUIRE", d.id, "slow-job", shortLock.String()).Err(),
 		d.redis.Do(d.ctx, "LOCK.ACQUIRE", d.id, "next-job", "30s", "WAIT", "2s").Err(),
