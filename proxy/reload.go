@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"reflect"
@@ -13,12 +14,25 @@ import (
 
 const watchEvery = 500 * time.Millisecond
 
+// fingerprint stands for the contents of the config file and of the files that it names.
+type fingerprint [sha256.Size]byte
+
 // Reload reads the configuration again and applies all of it, or none if it
 // returns an error. No connection is dropped.
 func (s *Server) Reload() error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	settings, err := reread(s.view.Load().cfg)
+	return s.reload()
+}
+
+func (s *Server) reload() error {
+	running := s.view.Load().cfg
+	s.lastRead = digest(running)
+	settings, err := reread(running)
+	if digest(running) != s.lastRead {
+		// They may be part old and part new. watchFiles tries again once they are steady.
+		s.lastRead, err = fingerprint{}, errors.New("the files changed while they were being read")
+	}
 	if err != nil {
 		s.metrics.Reloads.WithLabelValues("error").Inc()
 		s.log.Error("the config was not reloaded; the previous one stays in force", "cause", err)
@@ -64,27 +78,28 @@ func reread(running *config.Config) (*settings, error) {
 
 // watchFiles reloads when the contents change, which also catches a swapped
 // symlink. They must be the same twice running, so a half-written file is not read.
-func (s *Server) watchFiles(loaded [sha256.Size]byte) {
+func (s *Server) watchFiles() {
 	ticker := time.NewTicker(watchEvery)
 	defer ticker.Stop()
-	for previous := loaded; ; {
+	for previous := (fingerprint{}); ; {
 		select {
 		case <-s.draining.Done():
 			return
 		case <-ticker.C:
 		}
 		current := digest(s.view.Load().cfg)
-		if current != loaded && current == previous {
-			loaded = current
-			_ = s.Reload() // Reload logs and counts its own error.
+		s.reloading.Lock()
+		if current != s.lastRead && current == previous {
+			_ = s.reload() // It logs and counts its own error.
 		}
+		s.reloading.Unlock()
 		previous = current
 	}
 }
 
 // digest covers the files that the config on disk names now, so that mending a
 // script or certificate that made a reload fail leads to another.
-func digest(running *config.Config) [sha256.Size]byte {
+func digest(running *config.Config) fingerprint {
 	files := running.Files()
 	if onDisk, err := config.Load(running.Source); err == nil {
 		files = onDisk.Files()
@@ -94,5 +109,5 @@ func digest(running *config.Config) [sha256.Size]byte {
 		text, err := os.ReadFile(name)
 		_, _ = fmt.Fprintf(sum, "%d %v %s", len(text), err, text)
 	}
-	return [sha256.Size]byte(sum.Sum(nil))
+	return fingerprint(sum.Sum(nil))
 }

@@ -38,8 +38,9 @@ type Server struct {
 	clock   commands.Clock
 	room    *waiters.Room
 
-	// view is replaced under reloading.
+	// view and lastRead are replaced under reloading. The files of lastRead may have been refused.
 	view      atomic.Pointer[view]
+	lastRead  fingerprint
 	reloading sync.Mutex
 
 	listener  *listener
@@ -60,7 +61,7 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{log: log, started: time.Now(), metrics: metrics.New(version.String()), budget: budget.New(log)}
+	s := &Server{log: log, started: time.Now(), lastRead: seen, metrics: metrics.New(version.String()), budget: budget.New(log)}
 	s.report = policy.NewReport(log, s.metrics.PolicyViolations)
 	if s.listener, err = listen(s, cfg.Listen); err != nil {
 		return nil, fmt.Errorf("cannot listen for clients (set another address with --listen): %w", err)
@@ -83,11 +84,12 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	s.up = upstream.Open(settings.target, log, s.metrics)
 	s.clock, s.room = s.up.Now, waiters.NewRoom(s.up)
 	s.apply(settings)
+	s.metrics.ReportReady(func() bool { return s.ready() == nil })
 
 	s.tasks.Go(func() { s.room.Listen(s.draining) })
 	s.tasks.Go(s.listener.serve)
 	if cfg.Source.File != "" {
-		s.tasks.Go(func() { s.watchFiles(seen) })
+		s.tasks.Go(s.watchFiles)
 	}
 	if adminListener != nil {
 		s.serveAdmin(adminListener)
@@ -135,10 +137,11 @@ func (s *Server) ready() error {
 func (s *Server) Shutdown() {
 	s.shutdown.Do(func() {
 		s.drain()
-		gone := s.listener.stop()
+		gone, limit := s.listener.stop(), time.Duration(s.view.Load().cfg.Limits.Drain)
+		s.log.Info("atomgate is shutting down", "drain", limit)
 		select {
 		case <-gone:
-		case <-time.After(time.Duration(s.view.Load().cfg.Limits.Drain)):
+		case <-time.After(limit):
 			s.log.Warn("limits.drain has passed; cutting off the remaining clients", "clients", s.listener.count())
 			s.expire()
 			s.up.Interrupt()

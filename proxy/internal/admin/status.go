@@ -9,11 +9,12 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/atomgate/atomgate/config"
-	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/version"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
@@ -32,10 +33,21 @@ const (
 var statusHTML string
 
 var statusTemplate = template.Must(template.New("status").Funcs(template.FuncMap{
-	"ms":        func(d time.Duration) string { return fmt.Sprintf("%.3f", d.Seconds()*1000) },
-	"share":     func(part, whole time.Duration) string { return fmt.Sprintf("%.3f", part.Seconds()/whole.Seconds()) },
-	"printable": errs.Printable[string],
+	"ms":    func(d time.Duration) string { return fmt.Sprintf("%.3f", d.Seconds()*1000) },
+	"share": func(part, whole time.Duration) string { return fmt.Sprintf("%.3f", part.Seconds()/whole.Seconds()) },
+	"typed": typed,
 }).Parse(statusHTML))
+
+// typed shows a command as one would type it, so that the id "a b" does not read as two arguments.
+func typed(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		if words[i] = strconv.Quote(arg); arg != "" && !strings.ContainsAny(words[i], ` \`) {
+			words[i] = arg
+		}
+	}
+	return strings.Join(words, " ")
+}
 
 // sample is how often each command had been answered at one time.
 type sample struct {
@@ -76,6 +88,17 @@ type status struct {
 	Findings         []policy.Finding
 }
 
+// State is "ready", "not ready", or "degraded" while only some masters serve.
+func (s status) State() string {
+	switch {
+	case s.NotReady != nil:
+		return "not ready"
+	case slices.ContainsFunc(s.Masters, func(m upstream.Master) bool { return m.Problem != "" }):
+		return "degraded"
+	}
+	return "ready"
+}
+
 // shows reports whether the page, which shows ids, may be served. By default the request must also
 // name a loopback host, or a web page could read it through a name that it points at 127.0.0.1.
 func shows(cfg *config.Config, r *http.Request) bool {
@@ -95,7 +118,7 @@ func (p *statusPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "The status page is off here. It shows ids; status_page: true in the config turns it on.", http.StatusNotFound)
 		return
 	}
-	commands, span := p.commands()
+	commands, span := p.commands(time.Now())
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
 	w.Header().Set("Cache-Control", "no-store")
@@ -110,10 +133,10 @@ func (p *statusPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // commands returns the rates since an earlier view of the page, busiest first, and how long ago that was.
-func (p *statusPage) commands() ([]commandRow, time.Duration) {
+func (p *statusPage) commands(at time.Time) ([]commandRow, time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := sample{at: time.Now(), calls: map[string]uint64{}}
+	now := sample{at: at, calls: map[string]uint64{}}
 	if now.at.Sub(p.newer.at) >= rateSpan {
 		p.older, p.newer = p.newer, now
 	}

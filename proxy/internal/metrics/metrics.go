@@ -75,3 +75,14 @@ func New(version string) *Metrics {
 	registry.MustRegister(&m.commands, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
+
+// ReportReady adds the gauge that follows /readyz. It exists even when no master
+// has ever been found, which atomgate_upstream_up does not.
+func (m *Metrics) ReportReady(ready func() bool) {
+	promauto.With(m.Registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "atomgate_ready", Help: "Whether /readyz passes."}, func() float64 {
+		if ready() {
+			return 1
+		}
+		return 0
+	})
+}
