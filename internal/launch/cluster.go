@@ -37,6 +37,7 @@ type Cluster struct {
 	// starts as a replica of node i%3.
 	Nodes []*Server
 	ids   map[*Server]string
+	args  []string
 }
 
 // NewCluster starts a cluster, and waits until every node knows all of it.
@@ -50,7 +51,7 @@ func NewCluster(opts ClusterOptions) (*Cluster, error) {
 }
 
 func (c *Cluster) form(opts ClusterOptions) error {
-	args := slices.Concat([]string{
+	c.args = slices.Concat([]string{
 		"--cluster-enabled", "yes",
 		"--cluster-node-timeout", millis(cmp.Or(opts.NodeTimeout, 15*time.Second)),
 		"--cluster-require-full-coverage", "no",
@@ -59,12 +60,8 @@ func (c *Cluster) form(opts ClusterOptions) error {
 		"--cluster-replica-validity-factor", "0",
 	}, opts.Args)
 	for i := range shardCount * (1 + opts.Replicas) {
-		node, err := NewServer(args...)
+		node, err := c.addNode()
 		if err != nil {
-			return err
-		}
-		c.Nodes = append(c.Nodes, node)
-		if c.ids[node], err = node.Text("CLUSTER", "MYID"); err != nil {
 			return err
 		}
 		// Distinct epochs spare the nodes from settling collisions by gossip.
@@ -91,6 +88,28 @@ func (c *Cluster) form(opts ClusterOptions) error {
 		}
 	}
 	return c.AwaitSettled()
+}
+
+func (c *Cluster) addNode() (*Server, error) {
+	node, err := NewServer(c.args...)
+	if err != nil {
+		return nil, err
+	}
+	c.Nodes = append(c.Nodes, node)
+	c.ids[node], err = node.Text("CLUSTER", "MYID")
+	return node, err
+}
+
+// AddMaster adds a master that has no slots, and waits until every node knows it.
+func (c *Cluster) AddMaster() (*Server, error) {
+	node, err := c.addNode()
+	if err == nil {
+		err = c.gossip()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return node, c.AwaitSettled()
 }
 
 // gossip makes the running nodes tell each other their state now. Left alone,

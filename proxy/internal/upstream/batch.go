@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"errors"
 	"sync"
 	"time"
@@ -39,6 +40,8 @@ type job struct {
 	// node is where the last try went, and target where a redirect sends the next.
 	node, target    *node
 	asking, retried bool
+	// shared is set when the last try was one call with other keys, so that an ASK may have been about those.
+	shared bool
 }
 
 // mergeSlot is what jobs must have in common to share a script call.
@@ -183,7 +186,7 @@ func (b *Batch) send(jobs []*job) (troubled bool) {
 func (b *Batch) route(masters *topology, j *job) *node {
 	switch {
 	case b.session != nil && b.session.pinned:
-		j.asking = b.session.asking
+		j.asking = b.session.asked != nil && bytes.Equal(j.call.Key, b.session.asked)
 		return b.session.node
 	case j.target != nil:
 		return j.target

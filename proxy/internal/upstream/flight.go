@@ -224,6 +224,7 @@ func (f *flight) distribute(u *unit, reply resp.Raw) {
 		f.node.up.log.Info("the upstream keeps slots apart, so calls on different slots are no longer merged")
 	}
 	for _, j := range u.jobs {
+		j.shared = len(u.steps) > 1
 		if f.answer(j, reply, true); onlyMerged || word == "NOSCRIPT" {
 			j.state = turnedAway
 		}

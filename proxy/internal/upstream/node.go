@@ -104,10 +104,8 @@ func (n *node) dial(ctx context.Context, mode Mode) (*link, error) {
 	l, err := n.up.target.dial(ctx, n.addr, mode)
 	if err != nil {
 		n.up.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
-		// A caller that ran out of time, or a bad database, says nothing about the node.
-		if refused, ok := errors.AsType[*refusal](err); ctx.Err() == nil && (!ok || !refused.selectDB) {
-			n.markDown(err)
-		}
+		// The probe decides: a server at its maxclients refuses new links, and still serves the open ones.
+		n.kick.raise()
 	}
 	return l, err
 }
@@ -124,7 +122,10 @@ func (n *node) watch() {
 			n.up.learnAgain.raise()
 		}
 		if probe == nil {
-			probe, err = n.dial(n.ctx, Mode{})
+			if probe, err = n.up.target.dial(n.ctx, n.addr, Mode{}); err != nil {
+				n.up.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
+				n.markDown(err)
+			}
 		}
 		if err == nil {
 			if err = n.probe(probe); err != nil {

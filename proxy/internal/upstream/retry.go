@@ -57,6 +57,9 @@ func (b *Batch) recover() {
 		for slot, queue := range queues {
 			if j := queue[len(queue)-1]; j.mayHaveRun() {
 				j.conclude()
+				if j.state == answered { // A long pipeline, sent again call by call, must not run out of time while Redis answers.
+					b.deadline = time.Now().Add(b.up.target.timeout)
+				}
 				if queues[slot], stalls = queue[:len(queue)-1], -1; len(queue) == 1 {
 					delete(queues, slot)
 				}
@@ -97,12 +100,14 @@ func (b *Batch) prepare(j *job) bool {
 	case next == nil && u.discovery.hopeless(u.target.timeout), next != nil && next == j.node && !next.alive():
 		return false
 	}
-	j.retried, j.target, j.asking = true, nil, false
+	shared := j.shared
+	j.retried, j.target, j.asking, j.shared = true, nil, false, false
 	if j.state != turnedAway {
 		return true
 	}
 	kind, words := "refused", strings.Fields(string(j.call.Reply.Text()))
-	if len(words) == 3 && (words[0] == "MOVED" || words[0] == "ASK") {
+	// Redis 6.2 answers ASK if any key has left. Following it with a key that has not would make a second copy.
+	if len(words) == 3 && (words[0] == "MOVED" || words[0] == "ASK" && !shared) {
 		kind, j.target = "redirect", u.member(words[2], j.node)
 		j.asking = j.target != nil && words[0] == "ASK"
 	}

@@ -16,7 +16,12 @@ import (
 	"github.com/atomgate/atomgate/internal/keyslot"
 )
 
-const lookEvery = 400 * time.Millisecond
+const (
+	lookEvery = 400 * time.Millisecond
+	// epochMemory outlasts the spread of a failover among the sentinels. It is
+	// not for ever, because sentinels that are set up anew count from zero.
+	epochMemory = 10 * time.Second
+)
 
 // scout finds the masters, through go-redis. One goroutine owns it.
 type scout struct {
@@ -24,6 +29,9 @@ type scout struct {
 	nodeClients map[string]*redis.Client
 	sentinels   []*redis.SentinelClient
 	turn        int
+	// epoch is that of the sentinel last believed, at epochSeen.
+	epoch     int64
+	epochSeen time.Time
 }
 
 // run looks on a short timer as well as after errors: a master that was replaced may never send one.
@@ -190,7 +198,9 @@ func (s *scout) askSentinels() error {
 	}
 	asking.Wait()
 	best := slices.MaxFunc(views, func(a, b view) int { return cmp.Compare(a.epoch, b.epoch) })
-	if best.err == nil {
+	// If the only sentinel that knew of a failover falls silent, the others must not lead back to the old master.
+	if best.err == nil && (best.epoch >= s.epoch || time.Since(s.epochSeen) > epochMemory) {
+		s.epoch, s.epochSeen = best.epoch, time.Now()
 		s.install(&topology{}, best.addr)
 	}
 	return best.err

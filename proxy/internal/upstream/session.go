@@ -1,8 +1,10 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
@@ -24,7 +26,9 @@ type Session struct {
 	link   *link
 	flight flight
 
-	pinned, asking, blocking bool
+	pinned, blocking bool
+	// asked is the key that an ASK led here. Of other keys in its slot, the old owner may still hold some.
+	asked []byte
 }
 
 // NewSession returns a session that has no connection yet. When ctx ends, a call in progress is cut off.
@@ -32,10 +36,36 @@ func (u *Upstream) NewSession(ctx context.Context) *Session { return &Session{up
 
 // Do sends one call.
 func (s *Session) Do(mode Mode, c *call.Call) {
+	if c.Transaction && s.pinned && s.asked != nil {
+		s.doImporting(mode, c)
+		return
+	}
+	s.do(mode, c)
+}
+
+// doImporting runs a transaction on a node that is importing its slot. Such a
+// node takes any lone key on trust, but several only if it holds them all, so
+// naming the watched key keeps the transaction off keys that have not arrived.
+func (s *Session) doImporting(mode Mode, c *call.Call) {
+	frame := c.Frame
+	c.Frame, c.Queued = slices.Concat(resp.Command([]byte("EXISTS"), s.asked), frame), c.Queued+1
+	s.do(mode, c)
+	c.Frame, c.Queued = frame, c.Queued-1
+	if n, replies := c.Reply.Open(); n > 0 {
+		replies.Next()
+		c.Reply = append(resp.AppendHeader(nil, '*', int64(n-1)), replies...)
+	}
+}
+
+func (s *Session) do(mode Mode, c *call.Call) {
 	b := Batch{session: s}
 	b.Add(c)
 	b.Do(s.up, mode)
-	s.asking = b.jobs[0].asking
+	if !s.pinned {
+		if s.asked = nil; b.jobs[0].asking {
+			s.asked = bytes.Clone(c.Key)
+		}
+	}
 }
 
 // Block sends one call that may wait for as long as Redis stays healthy.
