@@ -72,7 +72,15 @@ func (c *Config) read(path string) error {
 	if err := decoder.Decode(&next); !errors.Is(err, io.EOF) && (err != nil || next.Content[0].Tag != "!!null") {
 		return c.Blame(errors.New("there are settings after a second '---'; put them all in one YAML document"))
 	}
-	return nil
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return c.Blame(reword(err))
+	}
+	var p problems
+	for _, root := range document.Content {
+		p.checkWritten(root, "")
+	}
+	return c.Blame(errors.Join(p...))
 }
 
 var rewordings = []struct {
@@ -80,7 +88,13 @@ var rewordings = []struct {
 	plain   string
 }{
 	{regexp.MustCompile(`^yaml: (unmarshal errors:\n +)?`), ""},
+	// What follows a colon with no space is a value, and may be a password.
+	{regexp.MustCompile(`field ([\w-]*):.* not found in type \S+`), `put a space after "$1:"`},
+	{regexp.MustCompile(`field .*@.* not found in type \S+`), "a comma cuts a value short; put the value in quotes"},
+	{regexp.MustCompile(`field password not found in type config.User`), `unknown key "password"; give its hash as password_sha256`},
+	{regexp.MustCompile(`field password not found in type \S+`), `unknown key "password"; name a file that holds it as password_file`},
 	{regexp.MustCompile(`field (.*) not found in type \S+`), `unknown key "$1"`},
+	{regexp.MustCompile(`field (.*) already set in type \S+`), `"$1" is given twice`},
 	{regexp.MustCompile(`cannot unmarshal !!map into string`), "expected text; put a value that starts with { in quotes"},
 	{regexp.MustCompile(`cannot unmarshal .* into \[\]\S+`), "expected a list"},
 	{regexp.MustCompile(`cannot unmarshal .* into (map\[|config\.)\S+`), "expected keys with values, as in 'key: value'"},

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -51,6 +52,10 @@ func (p *problems) address(key, addr string) {
 	_, port, err := net.SplitHostPort(addr)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if strings.Contains(addr, "@") {
+		p.addIf(true, key, "must be HOST:PORT, with no user or password")
+		return
 	}
 	p.addIf(err != nil, key, fmt.Sprintf("must be HOST:PORT, such as 127.0.0.1:6380, not %q", addr))
 }
@@ -150,6 +155,8 @@ func (c *Config) validateUsers(p *problems) {
 			// The value is not shown: it may be the password itself.
 			p.addIf(!hashPattern.MatchString(hash), key+".password_sha256",
 				"must be 64 hex digits, as printed by: printf %s PASSWORD | sha256sum")
+			p.addIf(strings.EqualFold(hash, fmt.Sprintf("%x", sha256.Sum256(nil))), key+".password_sha256",
+				"is the hash of an empty password, as an unset shell variable gives")
 		}
 	}
 }

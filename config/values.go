@@ -119,8 +119,15 @@ type List []string
 // UnmarshalYAML implements yaml.Unmarshaler.
 func (l *List) UnmarshalYAML(node *yaml.Node) error {
 	if node.Kind == yaml.ScalarNode {
+		// A hash pasted with the " -" of sha256sum gets the message about hashes instead.
+		if node.Style == 0 && strings.ContainsAny(node.Value, ", ") && !strings.HasSuffix(node.Value, " -") {
+			return fmt.Errorf("line %d: write several values as a list, [a, b], or put one that has a comma or space in quotes", node.Line)
+		}
 		*l = List{node.Value}
 		return nil
+	}
+	if node.Kind != yaml.SequenceNode {
+		return fmt.Errorf("line %d: expected a list; put a value that starts with { in quotes", node.Line)
 	}
 	return node.Decode((*[]string)(l))
 }

@@ -1,0 +1,39 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// mayBeEmpty matches the sections, where nothing under the heading plainly means the defaults.
+var mayBeEmpty = regexp.MustCompile(`^(|tls|upstream(\.sentinel)?|quotas|boards|locks|receipts|keys(\.layout|\.allow)?|` +
+	`policy|budget|commands(\..*\.args)?|users|limits)$`)
+
+// checkWritten refuses what YAML accepts but reads as something that its writer
+// cannot have meant. A key with no value would count as left out, and a user's
+// keys or a client_ca that is left out lets everything through.
+func (p *problems) checkWritten(node *yaml.Node, key string) {
+	where := fmt.Sprintf("line %d: %s", node.Line, key)
+	if node.Kind == yaml.AliasNode && node.Alias.Kind == yaml.ScalarNode {
+		node = node.Alias
+	}
+	switch node.Kind {
+	case yaml.MappingNode:
+		for i := 0; i < len(node.Content); i += 2 {
+			p.checkWritten(node.Content[i+1], strings.TrimPrefix(key+"."+node.Content[i].Value, "."))
+		}
+	case yaml.SequenceNode:
+		for i, item := range node.Content {
+			p.checkWritten(item, fmt.Sprintf("%s[%d]", key, i))
+		}
+	case yaml.ScalarNode:
+		text := strings.TrimSpace(node.Value)
+		p.addIf((node.Tag == "!!null" || text == "") && (node.Tag != "!!null" || !mayBeEmpty.MatchString(key)),
+			where, "has no value; give it one, or leave it out")
+		p.addIf(strings.IndexAny(text, "“”„‘’") == 0 && !strings.HasSuffix(key, ".summary"),
+			where, `starts with a curly quote, which YAML takes as part of the value; use "`)
+	}
+}
