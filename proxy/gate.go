@@ -27,7 +27,7 @@ func (c *client) admit(r *request) error {
 	if err := c.checkState(r.entry); err != nil {
 		return err
 	}
-	if err := c.permitCommand(r.entry); err != nil {
+	if err := c.permitCommand(r); err != nil {
 		return err
 	}
 	if err := c.plan(r); err != nil {
@@ -98,8 +98,15 @@ func (c *client) checkState(e *entry) error {
 	return nil
 }
 
-func (c *client) permitCommand(e *entry) error {
-	if c.account != nil && e.traits&forEveryone == 0 && e.grants[c.account.Index] == access.NotGranted {
+func (c *client) grant(r *request) access.Grant {
+	if c.account.NamesSubcommand(r.entry.name, r.args) {
+		return access.ByName
+	}
+	return r.entry.grants[c.account.Index]
+}
+
+func (c *client) permitCommand(r *request) error {
+	if e := r.entry; c.account != nil && e.traits&forEveryone == 0 && c.grant(r) == access.NotGranted {
 		return errs.NoPerm(c.user, "run the '"+strings.ToLower(e.name)+"' command")
 	}
 	return nil
@@ -177,10 +184,8 @@ func (c *client) permitKeys(r *request) error {
 	case e.rules&policy.Channels != 0:
 		return user.CheckChannels(r.args[1:2], false)
 	}
-	// A search index or a time series rule covers other keys than the one that is named.
-	reachesOthers := len(c.keys.All) == 0 || c.keys.Indirect || e.rules&(policy.RawScript|policy.Dangerous) != 0 ||
-		strings.HasPrefix(e.name, "FT.") || e.name == "TS.INFO"
-	if reachesOthers && e.grants[user.Index] != access.ByName {
+	reachesOthers := len(c.keys.All) == 0 || c.keys.Indirect || e.rules&(policy.RawScript|policy.Dangerous) != 0 || access.HidesKeys(e.name)
+	if reachesOthers && c.grant(r) != access.ByName {
 		return errs.NoPerm(c.user, "run this '"+strings.ToLower(e.name)+"' command: it could reach or show other keys, so it must be granted by name")
 	}
 	return user.CheckKeys(c.keys.All)

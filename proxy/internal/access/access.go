@@ -28,9 +28,15 @@ type User struct {
 	// Limited is set for a user that may not use every key.
 	Limited bool
 
-	hashes   [][]byte
-	commands []string
-	keys     []string
+	hashes      [][]byte
+	commands    []string
+	subcommands []subcommand
+	keys        []string
+}
+
+type subcommand struct {
+	parent string
+	word   []byte
 }
 
 // Users is all who may connect. With none, nobody needs to authenticate.
@@ -52,10 +58,13 @@ func New(declared []config.User) (Users, error) {
 			if strings.HasPrefix(entry, "@") && !slices.Contains(categories, strings.ToLower(entry)) {
 				return nil, fmt.Errorf("users[%d].commands: %q is not a category; they are %s", i, entry, strings.Join(categories, " "))
 			}
-			if strings.ContainsAny(entry, ",") || strings.IndexAny(entry, "+-") == 0 {
-				return nil, fmt.Errorf("users[%d].commands: %q must be one name, glob or @category, in a list of what is allowed", i, entry)
+			if strings.ContainsAny(entry, ", \t") || strings.IndexAny(entry, "+-!") == 0 {
+				return nil, fmt.Errorf("users[%d].commands: %q must be one name, glob, @category or COMMAND|SUBCOMMAND, in a list of what is allowed", i, entry)
 			}
-			u.commands = append(u.commands, strings.ToUpper(strings.Join(strings.Fields(entry), "|")))
+			u.commands = append(u.commands, strings.ToUpper(entry))
+			if parent, word, ok := strings.Cut(strings.ToUpper(entry), "|"); ok {
+				u.subcommands = append(u.subcommands, subcommand{parent, []byte(word)})
+			}
 		}
 		users = append(users, u)
 	}
@@ -103,6 +112,23 @@ func (u *User) Grant(name string, categories []string) Grant {
 		}
 	}
 	return grant
+}
+
+// NamesSubcommand reports whether the user's list names this use of a command whose subcommands
+// have no entries of their own: those that the sidecar answers, and all of Redis 6.2's.
+func (u *User) NamesSubcommand(name string, args [][]byte) bool {
+	return len(args) > 1 && slices.ContainsFunc(u.subcommands, func(sub subcommand) bool {
+		return sub.parent == name && len(sub.word) == len(args[1]) && bytes.EqualFold(sub.word, args[1])
+	})
+}
+
+// HidesKeys reports whether a command reaches or shows more keys than the upstream's table says.
+func HidesKeys(name string) bool {
+	switch name {
+	case "CLUSTERSCAN", "TS.INFO", "CMS.MERGE", "TDIGEST.MERGE":
+		return true
+	}
+	return strings.HasPrefix(name, "FT.")
 }
 
 // CheckKeys refuses the first key that is not the user's.

@@ -1,0 +1,167 @@
+package access
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/launch"
+	"github.com/atomgate/atomgate/internal/testgate"
+	"github.com/atomgate/atomgate/internal/testredis"
+	"github.com/atomgate/atomgate/proxy"
+)
+
+// secret is in every password of this file, right or wrong.
+const secret = "s3cr3t"
+
+func expectNoSecret(t *testing.T, g *testgate.Gate) {
+	t.Helper()
+	c := g.Dial(t)
+	shown := map[string]string{}
+	for _, command := range []string{"TRYSPIN p", "GET k", "SELECT 3", "INFO", "HELLO", "CLIENT LIST", "SLOWLOG GET", "GATE.REPORT"} {
+		shown[command] = c.Do(strings.Fields(command)...).Raw
+	}
+	for _, path := range []string{"/", "/metrics", "/readyz", "/healthz"} {
+		_, shown[path] = g.Get(t, path)
+	}
+	shown["the log"] = g.Log()
+	for where, text := range shown {
+		if strings.Contains(text, secret) {
+			t.Errorf("%s shows the password: %s", where, text)
+		}
+	}
+}
+
+func TestUpstreamPassword(t *testing.T) {
+	server := testredis.Server(t, "--requirepass", secret)
+	for name, c := range map[string]struct{ userinfo, file, want string }{
+		"in the URL":             {userinfo: ":" + secret + "@", want: "0"},
+		"in a file":              {file: secret + "\n", want: "0"},
+		"in a file from Windows": {file: "\ufeff" + secret + "\r\n", want: "0"},
+		"the file beats the URL": {userinfo: ":old-" + secret + "@", file: secret, want: "0"},
+		"wrong in the URL":       {userinfo: "gate:not-" + secret + "@", want: "-UNAVAILABLE ...WRONGPASS..."},
+		"wrong in a file":        {file: "not-" + secret, want: "-UNAVAILABLE ...WRONGPASS..."},
+		"missing":                {want: "-UNAVAILABLE ..."},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			settings := "timeout: 30s"
+			if c.want != "0" {
+				settings = "timeout: 300ms"
+			}
+			if c.file != "" {
+				settings += ", password_file: pw"
+			}
+			g := testgate.Start(t, testgate.Options{
+				Upstream: "redis://" + c.userinfo + server.Addr(), YAML: "upstream: {" + settings + "}", Files: map[string]string{"pw": c.file},
+			})
+			client := g.Dial(t)
+			testredis.Eventually(t, "the reply "+c.want, func() bool { return client.Do("COUNTER.GET", "n").Matches(c.want) })
+			expectNoSecret(t, g)
+		})
+	}
+}
+
+func TestUpstreamPasswordFileIsReadAgain(t *testing.T) {
+	server := testredis.Server(t, "--requirepass", secret)
+	g := testgate.Start(t, testgate.Options{
+		Upstream: server.URL(), YAML: "upstream: {timeout: 300ms, password_file: pw}", Files: map[string]string{"pw": "old"},
+	})
+	c := g.Dial(t)
+	c.Expect("-UNAVAILABLE ...", "COUNTER.GET", "n")
+	testredis.Must(t, os.WriteFile(filepath.Join(filepath.Dir(g.ConfigFile), "pw"), []byte(secret), 0o600))
+	testredis.Eventually(t, "the new password is used", func() bool { return c.Do("COUNTER.GET", "n").Matches("0") })
+}
+
+func TestUpstreamPasswordFromTheEnvironment(t *testing.T) {
+	server, addr := testredis.Server(t, "--requirepass", secret), testredis.FreeAddr(t)
+	var log bytes.Buffer
+	cmd := exec.Command(testgate.Build(t), "--listen", addr, "--admin", "off", "--upstream", "redis://:old-"+secret+"@"+server.Addr())
+	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"ATOMGATE_UPSTREAM_PASSWORD=" + secret}, &log, &log
+	process, err := launch.Start(cmd)
+	testredis.Must(t, err)
+	t.Cleanup(process.Kill)
+	testredis.Eventually(t, "the sidecar serves", func() bool {
+		conn, err := testredis.Connect(addr)
+		if err != nil {
+			return false
+		}
+		defer conn.Close()
+		reply, err := conn.Do("COUNTER.GET", "n")
+		return err == nil && reply.Matches("0")
+	})
+	if process.Stop(); strings.Contains(log.String(), secret) {
+		t.Errorf("the log shows the password: %s", &log)
+	}
+}
+
+func TestMistypedURLsShowNoPassword(t *testing.T) {
+	for _, url := range []string{
+		"redis://:" + secret + "%zz@127.0.0.1:1", "redis://u:" + secret + "/x@127.0.0.1:1", "http://:" + secret + "@127.0.0.1:1",
+		"redis://:" + secret + "@127.0.0.1:1/x", "redis://127.0.0.1:1?password=" + secret, "redis://:" + secret + "#@127.0.0.1:1",
+	} {
+		cfg, err := config.Load(config.Source{Upstream: url})
+		testredis.Must(t, err)
+		if err := proxy.Check(cfg); err == nil || strings.Contains(err.Error(), secret) {
+			t.Errorf("%s gave %v", url, err)
+		}
+	}
+}
+
+// restricted starts a sidecar whose user on the servers lacks some commands.
+func restricted(t *testing.T, servers []*launch.Server, rules string) *testgate.Gate {
+	t.Helper()
+	for _, server := range servers {
+		_, err := server.Do(strings.Fields("ACL SETUSER gate on >" + secret + " ~* resetchannels +@all " + rules)...)
+		testredis.Must(t, err)
+	}
+	return testgate.Start(t, testgate.Options{
+		Upstream: "redis://gate:" + secret + "@" + servers[0].Addr(),
+		YAML:     patient + "budget: {limit: 1ns}\nquotas: {daily: {limit: 5, window: day}}",
+	})
+}
+
+func TestUpstreamUserWithoutAdminRights(t *testing.T) {
+	test := func(t *testing.T, servers []*launch.Server, rules string) {
+		g := restricted(t, servers, rules)
+		c := g.Dial(t)
+		expectAllowed(t, c, "TRYSPIN p ID r", "QUOTA.TAKE daily p", "BOARD.ADD b m 1", "LOCK.ACQUIRE l t 9s WAIT 1s", "SET k v", "CONFIG GET slowlog-max-len")
+		c.Expect("1", "LOCK.RELEASE", "l", "t")
+		c.Expect(`..."TRYSPIN" "p"...`, "SLOWLOG", "GET")
+		info := c.Do("INFO").Text
+		if !strings.Contains(info, "budget_timing:redis_time") || strings.Contains(info, "redis_version:unknown") {
+			t.Errorf("INFO is:\n%s", info)
+		}
+		if status, body := g.Get(t, "/readyz"); status != 200 {
+			t.Errorf("/readyz gave %d %s", status, body)
+		}
+		expectNoSecret(t, g)
+	}
+	const noAdmin = "-@admin -@dangerous -config -slowlog -info"
+	t.Run("single", func(t *testing.T) { test(t, []*launch.Server{testredis.Server(t)}, noAdmin) })
+	t.Run("cluster", func(t *testing.T) {
+		test(t, testredis.Cluster(t, launch.ClusterOptions{}).Nodes, noAdmin+" +cluster|slots")
+	})
+}
+
+func TestUpstreamUserWithoutTime(t *testing.T) {
+	c := restricted(t, []*launch.Server{testredis.Server(t)}, "-time").Dial(t)
+	testredis.Eventually(t, "INFO names the fallback", func() bool { return strings.Contains(c.Do("INFO").Text, "budget_timing:round_trip") })
+	expectAll(c, "1", "TRYSPIN p", "COUNTER.INCR n", "BOARD.ADD b m 1", "EVAL return(1) 0")
+	c.Expect(`[[... ["EVAL" "return(1)" "0"] ...]]`, "SLOWLOG", "GET", "1")
+}
+
+func TestEvictionWarning(t *testing.T) {
+	for policy, warned := range map[string]bool{"noeviction": false, "allkeys-lru": true, "volatile-ttl": true} {
+		g := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t, "--maxmemory-policy", policy).URL(), YAML: patient})
+		c := g.Dial(t)
+		testredis.Eventually(t, "INFO shows "+policy, func() bool { return strings.Contains(c.Do("INFO").Text, "maxmemory_policy:"+policy) })
+		if strings.Contains(g.Log(), "may evict locks") != warned {
+			t.Errorf("with %s the log is:\n%s", policy, g.Log())
+		}
+	}
+}
