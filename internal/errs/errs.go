@@ -72,14 +72,18 @@ func Policy(rule, cause, fix string) error {
 
 // CrossSlot names two keys that a cluster would keep apart, and shows how to join them.
 func CrossSlot(a, b []byte) error {
+	return fmt.Errorf("CROSSSLOT cross_slot: keys %s and %s are in different slots; %s", Quote(a), Quote(b), CrossSlotFix(a, b))
+}
+
+// CrossSlotFix shows two keys under one hash tag.
+func CrossSlotFix(a, b []byte) string {
 	bare := strings.NewReplacer("{", "", "}", "").Replace
 	tag, fixedA := "{"+string(keyslot.Tag(a))+"}", string(a)
 	if len(keyslot.Tag(a)) == len(a) {
 		tag = "{" + cmp.Or(bare(fixedA), "tag") + "}"
 		fixedA = tag
 	}
-	return fmt.Errorf("CROSSSLOT cross_slot: keys %s and %s are in different slots; give them one hash tag, as in %s and %s",
-		Quote(a), Quote(b), Quote(fixedA), Quote(tag+":"+bare(string(b))))
+	return "give them one hash tag, as in " + Quote(fixedA) + " and " + Quote(tag+":"+bare(string(b)))
 }
 
 // Budget refuses a quarantined script.

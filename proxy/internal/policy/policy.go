@@ -174,7 +174,7 @@ func (r *Rules) checkKeys(u *Use) (err error) {
 				"put the id in it, as in "+errs.Quote(bytes.Replace(key, []byte("{}"), []byte("{id}"), 1)))
 		} else if len(r.allow) > 0 && !glob.MatchAny(r.allow, key) {
 			err = r.violate(r.keyLayout, u, key, errs.Quote(key)+" is outside keys.allow",
-				"use a key that matches "+strings.Join(r.allow, " or "))
+				"use a key that matches "+strings.Join(r.allow, " or ")+r.allowedLike(key))
 		}
 	}
 	for i := 0; i < len(u.Keys.Written) && err == nil && r.managedKey.on(); i++ {
@@ -184,6 +184,20 @@ func (r *Rules) checkKeys(u *Use) (err error) {
 		}
 	}
 	return err
+}
+
+// allowedLike offers a key that keys.allow takes, made of the parts of one that it does not.
+func (r *Rules) allowedLike(key []byte) string {
+	for _, pattern := range r.allow {
+		offer := []byte(pattern)
+		for _, part := range bytes.SplitN(key, []byte(":"), strings.Count(pattern, "*")) {
+			offer = bytes.Replace(offer, []byte("*"), part, 1)
+		}
+		if _, managed := r.manager(offer); !managed && !bytes.ContainsAny(offer, "*?") && glob.Match(pattern, offer) {
+			return ", such as " + errs.Quote(offer)
+		}
+	}
+	return ""
 }
 
 // CheckSlots applies cross_slot.
@@ -199,13 +213,12 @@ func (r *Rules) CheckSlots(u *Use) error {
 	} else if bytes.Equal(first, other) {
 		return nil
 	}
-	broken, refusal := r.crossSlot, errs.CrossSlot(first, other)
+	broken := r.crossSlot
 	if u.Cluster {
 		broken.mode = config.Deny
 	}
-	text := refusal.Error()
-	if r.report.add(broken, u, other, text[strings.LastIndex(text, "; give ")+2:]); broken.mode == config.Deny {
-		return refusal
+	if r.report.add(broken, u, other, errs.CrossSlotFix(first, other)); broken.mode == config.Deny {
+		return errs.CrossSlot(first, other)
 	}
 	return nil
 }

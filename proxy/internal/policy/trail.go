@@ -2,10 +2,12 @@ package policy
 
 import (
 	"hash/maphash"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
 )
 
 // soon is how long after a GET a write of its key counts as depending on it.
@@ -104,7 +106,7 @@ func (r *Rules) CheckTrail(t *Trail, u *Use, now time.Time) {
 		switch {
 		case u.Traits&deletes != 0 && locks.slot(hash).CompareAndSwap(hash, 0):
 			fix = "use LOCK.ACQUIRE " + idIn(key) + " token ttl and LOCK.RELEASE " + idIn(key) + " token"
-		case what == foundNothing:
+		case what == foundNothing, u.Traits&sets != 0 && conditional(u):
 			continue
 		case u.Traits&deletes != 0:
 			fix = "use LOCK.RELEASE " + idIn(key) + " token for a lock, or else GETDEL"
@@ -117,4 +119,12 @@ func (r *Rules) CheckTrail(t *Trail, u *Use, now time.Time) {
 		}
 		r.report.add(r.readModifyWrite, u, key, fix)
 	}
+}
+
+// conditional reports whether a SET does nothing when another client got there first.
+func conditional(u *Use) bool {
+	ifAbsent, _ := setOptions(u)
+	return ifAbsent || (u.Command == "SET" && slices.ContainsFunc(u.Args[3:], func(arg []byte) bool {
+		return catalog.Is(arg, "IFEQ") || catalog.Is(arg, "IFDEQ")
+	}))
 }
