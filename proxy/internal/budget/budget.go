@@ -65,6 +65,7 @@ func New(log *slog.Logger) *Budget {
 // Configure applies settings. Unchanged ones leave what CONFIG SET did to the slow log.
 func (b *Budget) Configure(cfg config.Budget) {
 	if before := b.cfg.Swap(&cfg); before == nil || *before != cfg {
+		b.Log.configured.Store(int64(cfg.Limit))
 		b.Log.SetThreshold(time.Duration(cfg.Limit))
 		b.Log.SetMaxLen(int(cfg.LogLen))
 	}

@@ -26,6 +26,8 @@ type Entry struct {
 // SlowLog keeps the latest slow calls.
 type SlowLog struct {
 	threshold atomic.Int64
+	// configured is the threshold that the config gave.
+	configured atomic.Int64
 
 	mu      sync.Mutex
 	entries []Entry
@@ -39,10 +41,11 @@ func (l *SlowLog) Threshold() time.Duration { return time.Duration(l.threshold.L
 // SetThreshold sets Threshold.
 func (l *SlowLog) SetThreshold(d time.Duration) { l.threshold.Store(int64(d)) }
 
-// Wants reports whether a call belongs in the log.
+// Wants reports whether a call belongs in the log. One that overran a tighter
+// budget of its own does, unless CONFIG SET has raised the threshold.
 func (l *SlowLog) Wants(took time.Duration, overran bool) bool {
 	threshold := l.Threshold()
-	return threshold >= 0 && (took >= threshold || overran)
+	return threshold >= 0 && (took >= threshold || (overran && int64(threshold) <= l.configured.Load()))
 }
 
 // MaxLen returns how many entries are kept.
