@@ -70,7 +70,7 @@ type boardRef struct {
 
 func (p *Planner) board() boardRef {
 	name := p.id("board")
-	if at := bytes.IndexByte(name, '@'); at > 0 {
+	if at := bytes.LastIndexByte(name, '@'); at > 0 {
 		if b := p.table.boardOf(name[:at]); b.periods != nil {
 			key := p.mainKey(p.table.layout.board, name[:at])
 			period, ok := b.periods.Find(string(name[at+1:]))

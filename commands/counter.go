@@ -94,12 +94,10 @@ func (s increment) origins() (from, to int64) {
 func (s increment) read(w *resp.Writer, reply resp.Raw, nth int) Outcome {
 	_, fields := reply.Open()
 	applied := fields.Next().Int()
-	before, fits := resp.ParseInt(fields.Next().Text())
+	before := fields.Next().Int()
 	value := before + s.by*min(int64(nth)+1, applied)
 	overflows := (value+s.by < value) != (s.by < 0)
 	switch {
-	case !fits:
-		w.Error(errs.Bad("the key holds a value that is not a 64-bit integer"))
 	case int64(nth) < applied:
 		w.Int(value)
 	case overflows && ((s.by > 0 && !s.hasHigh) || (s.by < 0 && !s.hasLow)):

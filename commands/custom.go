@@ -127,7 +127,21 @@ func loadScript(path string) (*scripts.Script, error) {
 	if err != nil {
 		return nil, errors.New(strings.Join(strings.Fields(err.Error()), " "))
 	}
-	return scripts.Custom(source), nil
+	return scripts.Custom(source), refuseGoto(source)
+}
+
+// refuseGoto finds the one construct that gopher-lua accepts and Redis's Lua 5.1 does not.
+func refuseGoto(source string) error {
+	scanner, lexer := parse.NewScanner(strings.NewReader(source), "Lua"), &parse.Lexer{}
+	for {
+		token, err := scanner.Scan(lexer)
+		if err != nil || token.Type == parse.EOF {
+			return err
+		}
+		if token.Type == parse.TGoto || token.Type == parse.T2Colon {
+			return fmt.Errorf("Lua line:%d: Redis runs Lua 5.1, which has no goto or labels", token.Pos.Line)
+		}
+	}
 }
 
 func (c *custom) plan(p *Planner, plan *Plan) {

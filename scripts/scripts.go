@@ -30,7 +30,7 @@ func Builtin(name string) *Script { return newScript(assemble(name)) }
 // Custom makes a team's Lua into an operation. The text stays on its own
 // lines, and sees nothing of the wrapper but KEYS and ARGV.
 func Custom(source string) *Script {
-	return newScript("local function body(KEYS, ARGV) " + source + "\nend\n" + assemble("custom"))
+	return newScript("local function body(KEYS, ARGV, ...) " + source + "\nend\n" + assemble("custom"))
 }
 
 func newScript(body string) *Script {

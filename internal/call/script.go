@@ -67,7 +67,7 @@ func (c *Call) Unwrap(reply resp.Raw) resp.Raw {
 
 // Each server version dresses a script's error differently.
 var (
-	luaPrefix = regexp.MustCompile(`^(?:(?:ERR )?(?:@?user_script|<string>): ?\d+: ?-?)+`)
+	luaPrefix = regexp.MustCompile(`^(?:(?:ERR )?(?:@?user_script|<string>)?: ?\d+: ?-?)+`)
 	luaSuffix = regexp.MustCompile(`(?: script: [0-9a-f]{40},.*| ?stack traceback:.*)$`)
 	errorWord = regexp.MustCompile(`^[A-Z]{2,}(?: |$)`)
 )

@@ -17,11 +17,19 @@ const Day = 24 * time.Hour
 // MaxDuration keeps every expiry time, in microseconds, exact in Lua.
 const MaxDuration = 36500 * Day
 
-var errTooLong = errors.New("must be at most 36500d")
+var (
+	errTooLong     = errors.New("must be at most 36500d")
+	errNotDuration = errors.New("must be a duration such as 500ms, 30s, 5m, 24h or 7d")
+	// Spaces are dropped, which must not make 130s of "1 30s".
+	splitNumber = regexp.MustCompile(`[\d.] +[\d.]`)
+)
 
 // ParseDuration reads a positive duration with a unit: 500ms, 30s, 5m, 24h, 7d, or 1h30m.
 // Its errors read well after the name of the setting or argument.
 func ParseDuration(text string) (time.Duration, error) {
+	if strings.Contains(text, " ") && splitNumber.MatchString(text) {
+		return 0, errNotDuration
+	}
 	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
 	d, err := time.ParseDuration(text)
 	if days, ok := strings.CutSuffix(text, "d"); ok && !strings.ContainsAny(days, "hmsu") {
@@ -33,7 +41,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	if err != nil {
 		n, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {
-			return 0, errors.New("must be a duration such as 500ms, 30s, 5m, 24h or 7d")
+			return 0, errNotDuration
 		}
 		if n > 0 {
 			return 0, fmt.Errorf("needs a unit: %ds or %dms?", n, n)

@@ -1,0 +1,31 @@
+quotas:
+  small: {limit: 2, window: 1h}
+  large: {limit: 10, window: 5h}
+  closed: {limit: 0, window: 1h}
+  monthly: {limit: 3, window: month, timezone: Asia/Kolkata}
+boards:
+  - {match: "golf:*", order: asc, ties: shared}
+  - {match: "race:*", order: asc, max_size: 3}
+  - {match: "tied:*", ties: shared}
+  - {match: "top:*", max_size: 3}
+  - {match: "top:*", order: asc}
+  - {match: "*:season", period: month, keep: 2}
+commands:
+  WALLET.SPEND:
+    script: wallet_spend.lua
+    args: [{name: player, type: id}, {name: amount, type: int, min: 1, max: 1000000000}]
+    keys: ["{<player>}:wallet"]
+  TEAM.ECHO:
+    script: echo.lua
+    args:
+      - {name: note, type: string, max: 4}
+      - {name: team, type: id}
+      - {name: count, type: int, min: -5, max: 5}
+      - {name: share, type: number, min: 0.5}
+      - {name: player, type: id, min: 2}
+      - {name: pause, type: duration, max: 1h}
+    keys: ["{<team>}:a", "{<team>}:b:<player>"]
+  TEAM.SHAPE:
+    script: shape.lua
+    args: [{name: name, type: id}, {name: shape, type: string}]
+    keys: ["{<name>}:counter"]
