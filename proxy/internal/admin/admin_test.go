@@ -68,3 +68,11 @@ func TestRatesCoverTheTimeSinceAnEarlierView(t *testing.T) {
 		}
 	}
 }
+
+func TestCountsAreGrouped(t *testing.T) {
+	for digits, want := range map[string]string{"0": "0", "999": "999", "1000": "1,000", "123456789": "123,456,789"} {
+		if got := grouped(digits); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -33,10 +33,19 @@ const (
 var statusHTML string
 
 var statusTemplate = template.Must(template.New("status").Funcs(template.FuncMap{
-	"ms":    func(d time.Duration) string { return fmt.Sprintf("%.3f", d.Seconds()*1000) },
-	"share": func(part, whole time.Duration) string { return fmt.Sprintf("%.3f", part.Seconds()/whole.Seconds()) },
-	"typed": typed,
+	"ms":      func(d time.Duration) string { return fmt.Sprintf("%.3f", d.Seconds()*1000) },
+	"share":   func(part, whole time.Duration) string { return fmt.Sprintf("%.3f", part.Seconds()/whole.Seconds()) },
+	"typed":   typed,
+	"grouped": grouped,
 }).Parse(statusHTML))
+
+// grouped puts commas in the digits of a count.
+func grouped(digits string) string {
+	for at := len(digits) - 3; at > 0; at -= 3 {
+		digits = digits[:at] + "," + digits[at:]
+	}
+	return digits
+}
 
 // typed shows a command as one would type it, so that the id "a b" does not read as two arguments.
 func typed(args []string) string {
