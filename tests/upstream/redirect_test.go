@@ -77,6 +77,20 @@ func TestMigration(t *testing.T) {
 		c.Expect(`["3" "2" "1"]`, "MGET", "{d}:quota:stays", "{d}:quota:gone", "{d}:quota:new")
 	})
 
+	t.Run("a merged call deletes a key that it needs again", func(t *testing.T) {
+		c := gate.Dial(t)
+		c.Int("LOCK.ACQUIRE", "h", "token", "1h")
+		c.Expect("0", "LOCK.RELEASE", "h", "other")
+		move := begin(t, "h")
+		send(c, "LOCK.RELEASE h token", "LOCK.RELEASE h other")
+		c.ExpectNext("1")
+		testredis.Must(t, move.Finish())
+		// Some server versions check each access of a script, and some only the call.
+		if reply := c.Read(); !reply.Matches("0") && reply.Class() != "UNCERTAIN" {
+			t.Fatalf("got %v, want 0 or UNCERTAIN", reply)
+		}
+	})
+
 	t.Run("WATCH", func(t *testing.T) {
 		c, rival := gate.Dial(t), gate.Dial(t)
 		transact := func(key, want string) {

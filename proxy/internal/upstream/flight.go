@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"regexp"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
@@ -20,6 +21,9 @@ var (
 	askingFrame = resp.Command("ASKING")
 	multiFrame  = resp.Command("MULTI")
 	execFrame   = resp.Command("EXEC")
+
+	keyLeft    = regexp.MustCompile(`non local key|hash slot is being migrated`)
+	errKeyLeft = errors.New("it stopped the script because the key's slot is migrating")
 )
 
 // flight sends boarded jobs over one link as a pipeline, and settles each exactly once.
@@ -193,6 +197,11 @@ func (f *flight) answer(j *job, reply resp.Raw, fromRedis bool) {
 		j.state, f.demoted = turnedAway, true
 	case "MOVED", "ASK", "TRYAGAIN", "CLUSTERDOWN", "LOADING", "MASTERDOWN":
 		j.state = turnedAway
+	case "ERR":
+		// A key that is deleted or expires during a script, while its slot migrates, counts as moved from then on.
+		if j.call.Script != nil && !j.call.Foreign && keyLeft.Match(reply) {
+			j.state, j.cause = lost, errKeyLeft
+		}
 	}
 }
 

@@ -88,7 +88,8 @@ func (s *Session) Watch(mode Mode, c *call.Call) {
 // Close lets others use the connection.
 func (s *Session) Close() {
 	if s.link != nil && s.link.watching {
-		if reply, err := s.link.ask(unwatchFrame); err != nil || reply.IsError() {
+		stop := context.AfterFunc(s.up.ctx, s.link.close)
+		if reply, err := s.link.ask(unwatchFrame); !stop() || err != nil || reply.IsError() {
 			s.hangUp()
 			return
 		}
@@ -141,11 +142,15 @@ func (s *Session) connect(n *node, mode Mode) (err error) {
 	if s.link.mode == mode {
 		return nil
 	}
+	defer context.AfterFunc(s.ctx, s.link.close)()
 	return s.link.enter(mode)
 }
 
 // Stream is a connection for subscriptions. One goroutine may Send while another Reads.
-type Stream struct{ link *link }
+type Stream struct {
+	link *link
+	up   *Upstream
+}
 
 // Owner names the master that serves key, or that keyless commands go to. It is "" if there is none.
 func (u *Upstream) Owner(key []byte) string {
@@ -166,7 +171,7 @@ func (u *Upstream) OpenStream(ctx context.Context, addr string, mode Mode) (*Str
 		}
 		if j.cause == nil {
 			l.keepWaiting = j.node.alive
-			return &Stream{l}, nil
+			return &Stream{l, u}, nil
 		}
 	}
 	return nil, errs.Unavailable(j.why())
@@ -174,6 +179,7 @@ func (u *Upstream) OpenStream(ctx context.Context, addr string, mode Mode) (*Str
 
 // Send writes encoded commands.
 func (s *Stream) Send(frames []byte) error {
+	defer context.AfterFunc(s.up.ctx, s.link.close)()
 	_, err := s.link.write(frames)
 	return err
 }

@@ -1,0 +1,120 @@
+package faults
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+
+	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/internal/testredis"
+)
+
+// Keys are used briefly, since the cost of checking one grows fast with its history.
+const (
+	liveKeys  = 24
+	opsPerKey = 24
+	// The live keys share a few slots, so that calls merge and a migration meets traffic.
+	liveSlots   = 4
+	keysPerSlot = 10 * liveKeys
+)
+
+type kind int
+
+const (
+	counter kind = iota
+	quota
+	spins
+	lock
+	// The exact kinds are written with ID, and resent until they are answered.
+	exactCounter
+	exactQuota
+	kinds
+)
+
+// key is a counter, quota or lock, by number.
+type key int
+
+func (k key) kind() kind  { return kind(k) % kinds }
+func (k key) exact() bool { return k.kind() >= exactCounter }
+
+// liveKey picks a key for the nth operation of a run.
+func liveKey(nth int64, random *rand.Rand) key {
+	return key(int(nth)/(liveKeys*opsPerKey)*liveKeys + random.IntN(liveKeys))
+}
+
+func (k key) tag() string {
+	return fmt.Sprint(int(k)/(liveSlots*keysPerSlot), "/", int(k/key(kinds))%liveSlots)
+}
+
+// id hashes to the slot of the key's tag: text followed by its own CRC leaves a CRC at zero.
+// A slot is the CRC less its top two bits, so those are tried.
+func (k key) id() string {
+	tag := k.tag()
+	for prefix := strconv.Itoa(int(k)) + ":"; ; prefix += ":" {
+		for top := range 4 {
+			crc := top<<14 | keyslot.Of([]byte(prefix))
+			id := prefix + string([]byte{byte(crc >> 8), byte(crc)}) + tag
+			if !strings.ContainsAny(id, "{}") && keyslot.Of([]byte(id)) == keyslot.Of([]byte(tag)) {
+				return id
+			}
+		}
+	}
+}
+
+func (k key) pick(random *rand.Rand) input {
+	switch n := 1 + random.Int64N(3); {
+	case k.kind() == lock && random.IntN(2) == 0:
+		return input{acquire, n}
+	case k.kind() == lock:
+		return input{release, n}
+	case k.kind() == spins:
+		return input{spin, 1}
+	case random.IntN(4) == 0:
+		return input{verb: read}
+	default:
+		return input{add, n}
+	}
+}
+
+func (k key) isCounter() bool { return k.kind() == counter || k.kind() == exactCounter }
+
+// command words an operation. Its request id is used only by the exact kinds.
+func (k key) command(in input, request int64) (args []string) {
+	id, n, most := k.id(), strconv.FormatInt(in.n, 10), strconv.Itoa(limit)
+	switch {
+	case in.verb == acquire:
+		return []string{"LOCK.ACQUIRE", id, n, "24h"}
+	case in.verb == release:
+		return []string{"LOCK.RELEASE", id, n}
+	case in.verb == spin:
+		return []string{"TRYSPIN", id, most, "24h"}
+	case in.verb == read && k.isCounter():
+		return []string{"COUNTER.GET", id}
+	case in.verb == read:
+		return []string{"QUOTA.PEEK", "api", id, "LIMIT", most, "WINDOW", "24h"}
+	case k.isCounter():
+		args = []string{"COUNTER.INCR", id, "BY", n, "MAX", most}
+	default:
+		args = []string{"QUOTA.TAKE", "api", id, "COST", n, "LIMIT", most, "WINDOW", "24h"}
+	}
+	if k.exact() {
+		args = append(args, "ID", strconv.FormatInt(request, 10))
+	}
+	return args
+}
+
+// valueOf puts a reply in the model's terms.
+func valueOf(in input, reply testredis.Reply) (int64, error) {
+	if reply.IsNil() {
+		return refused, nil
+	}
+	if reply.Kind != testredis.Array {
+		return reply.Int()
+	}
+	fields, err := reply.Ints()
+	if err != nil || (in.verb == add && fields[0] == 0) {
+		return refused, err
+	}
+	return limit - fields[2], nil
+}
