@@ -15,6 +15,9 @@ import (
 // It covers the error of the tracked clock and the time that a call may queue.
 const boundaryMargin = 30 * time.Second
 
+// clockJumped is not TRYAGAIN, because a retry would offer the same periods.
+var clockJumped = errs.Unavailable("Redis's clock has jumped").Error()
+
 // board is how one kind of board behaves.
 type board struct {
 	match       string
@@ -121,5 +124,5 @@ func (p *Planner) openBoard(b boardRef) {
 	} else if near.current.End.Sub(now) < boundaryMargin {
 		offer(near.next, false)
 	}
-	p.args.AddString(string(spans), "TRYAGAIN Redis's clock is not where it was a moment ago")
+	p.args.AddString(string(spans), clockJumped)
 }

@@ -18,7 +18,7 @@ local function expiry_of(window)
     end
     begun = left <= 0
   end
-  error({err = "TRYAGAIN Redis's clock is not where it was a moment ago"})
+  error({err = "UNAVAILABLE Redis's clock has jumped; the command did not take effect and is safe to resend"})
 end
 
 local function set_expiry(key, option, value)

@@ -33,7 +33,9 @@ func (s *stoppedClock) moveTo(t *testing.T, text string) {
 }
 
 func (s *stoppedClock) gate(t *testing.T, yaml string) doFunc {
-	return startGate(t, "redis://"+s.Addr(), yaml).Dial(t).Do
+	gate := startGate(t, "redis://"+s.Addr(), yaml)
+	testredis.Eventually(t, "the first probe", func() bool { return strings.Contains(gate.Log(), "upstream is up") })
+	return gate.Dial(t).Do
 }
 
 func TestWindowsFollowRedisClock(t *testing.T) {
@@ -114,7 +116,7 @@ func TestTheScriptPicksTheWindow(t *testing.T) {
 	testredis.Must(t, err)
 	take := table.Commands()[slices.IndexFunc(table.Commands(), func(c *commands.Command) bool { return c.Name == "QUOTA.TAKE" })]
 	for skew, want := range map[time.Duration]string{
-		-59 * time.Minute: "[[1 ...]]", 59 * time.Minute: "[[1 ...]]", -3 * time.Hour: "[-TRYAGAIN ...]", 3 * time.Hour: "[-TRYAGAIN ...]",
+		-59 * time.Minute: "[[1 ...]]", 59 * time.Minute: "[[1 ...]]", -3 * time.Hour: "[-UNAVAILABLE ...]", 3 * time.Hour: "[-UNAVAILABLE ...]",
 	} {
 		var planner commands.Planner
 		var plan commands.Plan
@@ -155,7 +157,7 @@ func TestATakeInTheLastMillisecondCounts(t *testing.T) {
 			}
 			if reply := direct.Read(); reply.Matches(`[[...1...] "1"]`) {
 				counted++
-			} else if !reply.Matches("[[-TRYAGAIN ...] nil]") {
+			} else if !reply.Matches("[[-UNAVAILABLE ...] nil]") {
 				t.Fatalf("%s: %v", script, reply)
 			}
 		}

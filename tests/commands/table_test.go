@@ -117,3 +117,24 @@ func TestTransactionOfSeveralCommands(t *testing.T) {
 			COUNTER.GET $ => 7`)
 	})
 }
+
+func TestOutOfMemory(t *testing.T) {
+	t.Parallel()
+	server := testredis.Server(t)
+	c := startDeclared(t, server.URL()).Dial(t)
+	play(t, c.Do, `
+		COUNTER.INCR p => 1
+		QUOTA.TAKE large p ID r => [1 10 9 0 ~5h]
+		LOCK.ACQUIRE p t 1h => <fence>`)
+	testredis.Dial(t, server.Addr()).Expect("OK", words("CONFIG SET maxmemory 1")...)
+	play(t, c.Do, `
+		TRYSPIN p => -OOM command not allowed when used memory > 'maxmemory'.
+		QUOTA.TAKE large p AND small ID s => -OOM ...
+		COUNTER.RESET p ID r => -OOM ...
+		BOARD.INCR p m 1 ID r => -OOM ...
+		QUOTA.PEEK large p => [1 10 9 0 ~5h]
+		COUNTER.GET p => 1
+		LOCK.EXTEND p t 5h => 1
+		LOCK.RELEASE p t => 1
+		LOCK.ACQUIRE p t 1h => -OOM ...`)
+}

@@ -126,29 +126,32 @@ func TestWaitWithoutChannels(t *testing.T) {
 }
 
 // The waiter's try wins the lock, and its client leaves while the reply is on the way.
+// The lock is given up, unless a resend has claimed it meanwhile.
 func TestAWaiterThatLeftAsItWon(t *testing.T) {
 	t.Parallel()
 	server := testredis.Server(t)
 	relay := testredis.NewRelay(t, server.Addr())
 	gate, c := startGate(t, relay.URL(), ""), startGate(t, server.URL(), "").Dial(t)
 	gate.Dial(t).Int(words("LOCK.ACQUIRE loads-the-script t 1h")...)
-	for lock, want := range map[string]string{"alone": "nil", "resent": "[...]"} {
-		waiter, trap := gate.Dial(t), relay.HoldReply("{"+lock+"}:lock")
-		waiter.Send("LOCK.ACQUIRE", lock, "t", "1h", "WAIT", "1h")
-		trap.Wait()
-		testredis.Eventually(t, "the try to run", func() bool { return !c.Do("LOCK.INFO", lock).IsNil() })
-		if lock == "resent" {
-			c.Int("LOCK.ACQUIRE", lock, "t", "1h")
-		}
-		// A half-close is a departure that can still read what the sidecar concluded.
-		testredis.Must(t, waiter.Conn.NetConn().(*net.TCPConn).CloseWrite())
-		awaitWaiters(t, gate, 1)
-		trap.Release()
-		if reply := waiter.Read(); reply.Err() == nil {
-			t.Logf("%s: the reply overtook the departure", lock)
-			want = "[" + reply.Text + " ...]"
-		}
-		c.Expect(want, "LOCK.INFO", lock)
+	for outcome, info := range map[string]string{"UNAVAILABLE": "nil", "UNCERTAIN": "[...]"} {
+		var lock string
+		// Nothing shows when the sidecar has seen the departure, so a round that the reply wins is repeated.
+		testredis.Eventually(t, "a departure to be answered "+outcome, func() bool {
+			lock = freshID()
+			waiter, trap := gate.Dial(t), relay.HoldReply("{"+lock+"}:lock")
+			waiter.Send("LOCK.ACQUIRE", lock, "t", "1h", "WAIT", "1h")
+			trap.Wait()
+			testredis.Eventually(t, "the try to run", func() bool { return !c.Do("LOCK.INFO", lock).IsNil() })
+			if outcome == "UNCERTAIN" {
+				c.Int("LOCK.ACQUIRE", lock, "t", "1h")
+			}
+			// A half-close is a departure that can still read what the sidecar concluded.
+			testredis.Must(t, waiter.Conn.NetConn().(*net.TCPConn).CloseWrite())
+			awaitWaiters(t, gate, 1)
+			trap.Release()
+			return waiter.Read().Class() == outcome
+		})
+		c.Expect(info, "LOCK.INFO", lock)
 	}
 }
 
