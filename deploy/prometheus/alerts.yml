@@ -1,0 +1,65 @@
+groups:
+  - name: atomgate
+    rules:
+      - alert: AtomgateDown
+        expr: up{job="atomgate"} == 0 or absent(up{job="atomgate"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A sidecar does not answer scrapes, or none is found.
+
+      - alert: AtomgateUpstreamDown
+        # A sidecar that has never reached Redis knows no masters to report on.
+        expr: atomgate_upstream_up == 0 or on (instance) atomgate_ready == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach a Redis master."
+
+      - alert: AtomgateUnavailable
+        expr: >-
+          sum by (instance) (rate(atomgate_commands_total{result="unavailable"}[5m]))
+          / sum by (instance) (rate(atomgate_commands_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} answers UNAVAILABLE to over 1% of commands."
+
+      - alert: AtomgateUncertainWrites
+        expr: sum by (command) (increase(atomgate_commands_total{result="uncertain"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Replies to {{ $labels.command }} were lost; the calls may have taken effect.
+
+      - alert: AtomgateOverBudget
+        expr: sum by (script) (increase(atomgate_budget_exceeded_total[10m])) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.script }} keeps blocking Redis for longer than its budget. See SLOWLOG GET."
+
+      - alert: AtomgateLocksLost
+        expr: sum(increase(atomgate_locks_lost_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A lock was released or extended by a non-holder. A job may have outlived its lock.
+
+      - alert: AtomgatePolicyRefusals
+        expr: sum by (rule) (rate(atomgate_policy_violations_total{action="deny"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The rule {{ $labels.rule }} keeps refusing commands. See GATE.REPORT.
+
+      - alert: AtomgateClientsDropped
+        # Port scanners cause protocol errors, and AtomgateUpstreamDown covers subscriptions.
+        expr: sum by (instance, reason) (increase(atomgate_clients_dropped_total{reason!~"protocol|subscription"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} dropped clients: {{ $labels.reason }}."
+
+      - alert: AtomgateReloadFailed
+        expr: sum by (instance) (increase(atomgate_reloads_total{result="error"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a new config, and may fail at its next start. See its log."

@@ -1,0 +1,121 @@
+# Run with: promtool test rules alerts_test.yml
+# In each case one series must alert, and a harmless one beside it must not.
+rule_files: [alerts.yml]
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="atomgate",instance="a"}', values: 1 0 0 0 0}
+      - {series: 'up{job="atomgate",instance="restarted"}', values: 1 1 1 0 1}
+    alert_rule_test:
+      - {alertname: AtomgateDown, eval_time: 2m}
+      - alertname: AtomgateDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: atomgate, instance: a}
+            exp_annotations: &down {summary: "A sidecar does not answer scrapes, or none is found."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="other"}', values: 1x5}
+    alert_rule_test:
+      - alertname: AtomgateDown
+        eval_time: 3m
+        exp_alerts:
+          - {exp_labels: {severity: critical, job: atomgate}, exp_annotations: *down}
+
+  - interval: 1m
+    input_series:
+      - {series: 'atomgate_ready{instance="a"}', values: 1x3}
+      - {series: 'atomgate_upstream_up{instance="a",node="dead"}', values: 1 0 0 0}
+      - {series: 'atomgate_upstream_up{instance="a",node="back"}', values: 1 0 1 1}
+      - {series: 'atomgate_ready{instance="never-connected"}', values: 0x3}
+    alert_rule_test:
+      - alertname: AtomgateUpstreamDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, node: dead}
+            exp_annotations: {summary: a cannot reach a Redis master.}
+          - exp_labels: {severity: critical, instance: never-connected}
+            exp_annotations: {summary: never-connected cannot reach a Redis master.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'atomgate_commands_total{instance="a",command="GET",result="ok"}', values: 0+1000x10}
+      - {series: 'atomgate_commands_total{instance="a",command="GET",result="unavailable"}', values: 0+20x10}
+      - {series: 'atomgate_commands_total{instance="b",command="GET",result="ok"}', values: 0+1000x10}
+      - {series: 'atomgate_commands_total{instance="b",command="GET",result="unavailable"}', values: 0+5x10}
+    alert_rule_test:
+      - alertname: AtomgateUnavailable
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: a answers UNAVAILABLE to over 1% of commands.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'atomgate_commands_total{command="TRYSPIN",result="uncertain"}', values: 0 0 1x20}
+      - {series: 'atomgate_commands_total{command="INCR",result="error"}', values: 0+1x20}
+    alert_rule_test:
+      - alertname: AtomgateUncertainWrites
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, command: TRYSPIN}
+            exp_annotations: {summary: Replies to TRYSPIN were lost; the calls may have taken effect.}
+      - {alertname: AtomgateUncertainWrites, eval_time: 15m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'atomgate_budget_exceeded_total{script="WALLET.SPEND"}', values: 0+5x15}
+      - {series: 'atomgate_budget_exceeded_total{script="TRYSPIN"}', values: 1x7 3x7}
+    alert_rule_test:
+      - alertname: AtomgateOverBudget
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, script: WALLET.SPEND}
+            exp_annotations: {summary: WALLET.SPEND keeps blocking Redis for longer than its budget. See SLOWLOG GET.}
+
+  - interval: 1m
+    input_series:
+      - {series: atomgate_locks_lost_total, values: 7 7 7 8x5}
+    alert_rule_test:
+      - {alertname: AtomgateLocksLost, eval_time: 2m}
+      - alertname: AtomgateLocksLost
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A lock was released or extended by a non-holder. A job may have outlived its lock.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'atomgate_policy_violations_total{rule="cross_slot",action="deny"}', values: 0+1x15}
+      - {series: 'atomgate_policy_violations_total{rule="dangerous",action="deny"}', values: 0 1x14}
+      - {series: 'atomgate_policy_violations_total{rule="raw_script",action="warn"}', values: 0+9x15}
+    alert_rule_test:
+      - alertname: AtomgatePolicyRefusals
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, rule: cross_slot}
+            exp_annotations: {summary: The rule cross_slot keeps refusing commands. See GATE.REPORT.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'atomgate_clients_dropped_total{instance="a",reason="max_clients"}', values: 0 0 4 4}
+      - {series: 'atomgate_clients_dropped_total{instance="a",reason="protocol"}', values: 0+1x3}
+    alert_rule_test:
+      - alertname: AtomgateClientsDropped
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, reason: max_clients}
+            exp_annotations: {summary: "a dropped clients: max_clients."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'atomgate_reloads_total{instance="a",result="error"}', values: 0 0 1 1}
+      - {series: 'atomgate_reloads_total{instance="b",result="ok"}', values: 0 0 1 1}
+    alert_rule_test:
+      - alertname: AtomgateReloadFailed
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a refused a new config, and may fail at its next start. See its log."}
