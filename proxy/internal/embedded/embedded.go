@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,8 +26,8 @@ type Store struct {
 	server *server.Server
 	stop   chan struct{}
 	tasks  sync.WaitGroup
-	// shielded holds the peers whose command is already running under shield.
-	shielded sync.Map
+	// connections maps a *server.Peer to its *connection.
+	connections sync.Map
 }
 
 // Start returns an empty store.
@@ -91,6 +92,8 @@ pexpiretime 2 readonly 1 1,smismember -3 readonly 1 1,xautoclaim -6 write 1 1,zm
 hexpire -6 write 1 1,hpersist -5 write 1 1,httl -5 readonly 1 1,hpttl -5 readonly 1 1,hsetex -6 write 1 1,delex -2 write 1 1,
 lmpop -4 write 0 0,zmpop -4 write 0 0,bzmpop -5 write 0 0,sintercard -3 readonly 0 0,zinter -3 readonly 0 0,zunion -3 readonly 0 0`
 
+var blocking = []string{"blpop", "brpop", "brpoplpush", "blmove", "bzpopmin", "bzpopmax", "bzmpop", "xread", "xreadgroup"}
+
 // Complete brings the store's command table up to what the store can do.
 func Complete(commands []*catalog.Command) []*catalog.Command {
 	var table resp.Writer
@@ -109,10 +112,7 @@ func Complete(commands []*catalog.Command) []*catalog.Command {
 	}
 	commands = append(commands, catalog.Parse(table.Buf)...)
 	for _, c := range commands {
-		switch c.Name {
-		case "blpop", "brpop", "brpoplpush", "blmove", "bzpopmin", "bzpopmax", "bzmpop", "xread", "xreadgroup":
-			c.Blocks = true
-		}
+		c.Blocks = slices.Contains(blocking, c.Name)
 	}
 	return commands
 }
