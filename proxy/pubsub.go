@@ -161,7 +161,11 @@ func (c *client) pump(subs *subscriptions, f *feed, resp3 bool, limit int) {
 			case f.marks <- struct{}{}:
 			default:
 			}
-		} else if !c.post(&subs.mailbox, message, !isPublished(message), limit) {
+		} else if published := isPublished(message); published && !c.mayHear(message) {
+			c.countDrop("subscription")
+			c.guard.Stop()
+			return
+		} else if !c.post(&subs.mailbox, message, !published, limit) {
 			return
 		}
 	}
@@ -170,6 +174,18 @@ func (c *client) pump(subs *subscriptions, f *feed, resp3 bool, limit int) {
 func isPublished(message resp.Raw) bool {
 	_, fields := message.Open()
 	return bytes.HasSuffix(fields.Next().Text(), []byte("message"))
+}
+
+// mayHear applies the current users to a message, since a subscriber sends no command that a reload could refuse.
+func (c *client) mayHear(message resp.Raw) bool {
+	users := c.server.view.Load().users
+	user := users.Find(c.shown.Load().user)
+	if user == nil || !user.Limited {
+		return user != nil || len(users) == 0
+	}
+	_, fields := message.Open()
+	kind, subscribed := fields.Next().Text(), fields.Next().Text()
+	return user.CheckChannels([][]byte{subscribed}, string(kind) == "pmessage") == nil
 }
 
 // note keeps the counts, and returns the message as the client should get it, or nil for a mark.

@@ -113,7 +113,7 @@ func (c *client) enqueue(r *request) error {
 		r.refusal = errs.Bad(r.entry.name + " goes to every master of the cluster, so it cannot be part of a transaction")
 	case r.entry.traits&aheadOfExec != 0 && (c.subs != nil || tx.unsubscribes):
 		r.refusal = errs.Bad(r.entry.name + " inside MULTI needs a connection that has no subscriptions yet, and must come before any UNSUBSCRIBE")
-	case tx.size > int(c.view.cfg.Limits.MaxRequest):
+	case !tx.failed && tx.size > int(c.view.cfg.Limits.MaxRequest):
 		r.refusal = errs.Bad("the transaction is larger than limits.max_request")
 	}
 	if r.refusal != nil {
@@ -137,8 +137,10 @@ func (c *client) exec(w *resp.Writer, _ [][]byte) error {
 	c.tx = transaction{running: true}
 	defer func() {
 		tx.end()
-		c.tx.running = false
-		c.endIdleSubscriptions()
+		if c.tx.running = false; c.subs != nil {
+			c.sendEarly() // Messages that were held go out before their subscriptions end.
+			c.endIdleSubscriptions()
+		}
 	}()
 	if tx.failed {
 		return errs.ErrExecAbort
