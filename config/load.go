@@ -66,6 +66,9 @@ func (c *Config) read(path string) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(c); err != nil && !errors.Is(err, io.EOF) {
+		if before, _, found := strings.Cut(string(text), noBreakSpace); found {
+			return c.Blame(fmt.Errorf("%w (line %d has a no-break space, which is no space to YAML)", reword(err), 1+strings.Count(before, "\n")))
+		}
 		return c.Blame(reword(err))
 	}
 	var next yaml.Node

@@ -31,6 +31,8 @@ func TestRefusals(t *testing.T) {
 		"keys:\n  allow: {a}":               "line 2: expected a list",
 		"keys:\n  allow: a:*, b:*":          "line 2: write several values as a list",
 		"keys:\n  allow:\n    - “cache:*”":  "line 3: keys.allow[0] starts with a curly quote",
+		"keys: {allow: [a,\u00a0b]}":        "keys.allow[1] starts with a curly quote or a no-break space",
+		"locks:\n  replicas:\u00a01":        "line 2 has a no-break space",
 		"listen: 6380":                      "listen must be HOST:PORT",
 		"listen: 'unix:'":                   "listen must be HOST:PORT",
 		"admin: 127.0.0.1:99999":            "admin must be HOST:PORT",

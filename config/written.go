@@ -8,9 +8,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// mayBeEmpty matches the sections, where nothing under the heading plainly means the defaults.
+// noBreakSpace comes with text that is copied from a web page.
+const noBreakSpace = "\u00a0"
+
+// mayBeEmpty matches a summary, and the sections, where nothing under the heading plainly means the defaults.
 var mayBeEmpty = regexp.MustCompile(`^(|tls|upstream(\.sentinel)?|quotas|boards|locks|receipts|keys(\.layout|\.allow)?|` +
-	`policy|budget|commands(\..*\.args)?|users|limits)$`)
+	`policy|budget|commands(\..*\.(args|summary))?|users|limits)$`)
 
 // checkWritten refuses what YAML accepts but reads as something that its writer
 // cannot have meant. A key with no value would count as left out, and a user's
@@ -33,7 +36,7 @@ func (p *problems) checkWritten(node *yaml.Node, key string) {
 		text := strings.TrimSpace(node.Value)
 		p.addIf((node.Tag == "!!null" || text == "") && (node.Tag != "!!null" || !mayBeEmpty.MatchString(key)),
 			where, "has no value; give it one, or leave it out")
-		p.addIf(strings.IndexAny(text, "“”„‘’") == 0 && !strings.HasSuffix(key, ".summary"),
-			where, `starts with a curly quote, which YAML takes as part of the value; use "`)
+		p.addIf(strings.IndexAny(node.Value, "“”„‘’"+noBreakSpace) == 0 && !strings.HasSuffix(key, ".summary"),
+			where, "starts with a curly quote or a no-break space, which YAML takes as part of the value; type a plain one")
 	}
 }
