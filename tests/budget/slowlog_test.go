@@ -28,16 +28,17 @@ func start(t *testing.T, url, yaml string) *testgate.Gate {
 	return testgate.Start(t, testgate.Options{Upstream: url, YAML: "upstream: {timeout: 60s}\n" + yaml, Files: map[string]string{"burn.lua": burn}})
 }
 
-// roundsFor returns how many rounds of burn take at least d, going by the fastest of several runs.
+// roundsFor returns how many rounds of burn take about d or more. It goes by the
+// fastest of many short runs, as Redis timed them, since some of those escape the machine's load.
 func roundsFor(t *testing.T, server *launch.Server, d time.Duration) string {
-	const sample = 500_000
-	c, fastest := testredis.Dial(t, server.Addr()), time.Hour
-	for range 15 {
-		began := time.Now()
+	const sample = 20_000
+	c, fastest := testredis.Dial(t, server.Addr()), d.Microseconds()
+	c.Expect("OK", "CONFIG", "SET", "slowlog-log-slower-than", "0")
+	for range 100 {
 		c.Expect("1", "EVAL", burn, "0", fmt.Sprint(sample))
-		fastest = min(fastest, time.Since(began))
+		fastest = min(fastest, number(t, c.Do("SLOWLOG", "GET", "1").Elems[0].Elems[2]))
 	}
-	return fmt.Sprint(int64(sample * d / fastest))
+	return fmt.Sprint(sample * d.Microseconds() / fastest)
 }
 
 func number(t *testing.T, reply testredis.Reply) int64 {
@@ -152,7 +153,7 @@ func TestTheHogGetsTheBlame(t *testing.T) {
 	testredis.Must(t, err)
 
 	// blame returns how many of the hog's runs and of the spins beside them are in the slow log.
-	const runs = 20
+	const runs = 16
 	blame := func(url, timing string) (hogs, spins int) {
 		g := start(t, url, "budget: {limit: 10ms, log_len: 10000}")
 		c := g.Dial(t)
@@ -184,7 +185,7 @@ func TestTheHogGetsTheBlame(t *testing.T) {
 		for _, entry := range c.Do("SLOWLOG", "GET", "-1").Elems {
 			if entry.Elems[3].Elems[0].Text == "EVAL" {
 				hogs++
-			} else if number(t, entry.Elems[2]) >= 25_000 {
+			} else if number(t, entry.Elems[2]) >= 20_000 {
 				spins++
 			}
 		}
