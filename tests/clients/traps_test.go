@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"net"
 	"testing"
 
 	"github.com/atomgate/atomgate/internal/testgate"
@@ -51,4 +52,23 @@ func TestTraps(t *testing.T) {
 		ioredis(t, "{}", `console.log(await gate.call("TRYSPIN", "unlucky"))`).expect(t, "1\n", relay.Addr())
 		stored(t, `["2"]`, "{unlucky}:spins")
 	})
+}
+
+// This is how ioredis disconnects, and so how every BullMQ worker stops. It would report a reply as an error.
+func TestAClientThatLeavesWhileBlockedHearsNothing(t *testing.T) {
+	server := testredis.Server(t)
+	gate := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient})
+	for _, addr := range []string{server.Addr(), gate.Addr()} {
+		worker := testredis.Dial(t, addr)
+		worker.Send("BZPOPMIN", "jobs", "0")
+		testredis.Eventually(t, "the worker blocks", func() bool {
+			info, err := server.Info("clients")
+			return err == nil && info["blocked_clients"] == "1"
+		})
+		testredis.Must(t, worker.Conn.NetConn().(*net.TCPConn).CloseWrite())
+		worker.ExpectClosed()
+	}
+	if lost := gate.Metric(t, `atomgate_commands_total{command="BZPOPMIN",result="uncertain"}`); lost != 0 {
+		t.Errorf("%v replies count as lost, which would raise an alert", lost)
+	}
 }

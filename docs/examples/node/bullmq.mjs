@@ -11,6 +11,12 @@ const worker = new Worker("squares", async (job) => {
   if (job.data.flaky && job.attemptsMade === 0) throw new Error("try again");
   return job.data.n ** 2;
 }, { ...options, concurrency: 2 });
+for (const part of [queue, events, worker]) {
+  part.on("error", (error) => {
+    console.error(error);
+    process.exitCode = 1;
+  });
+}
 
 const jobs = await queue.addBulk([
   { name: "plain", data: { n: 2 } },
