@@ -49,9 +49,10 @@ func TestTable(t *testing.T) {
 					t.Run(mode+"/"+name, func(t *testing.T) {
 						c := gate.Dial(t)
 						do := c.Do
-						if mode == "resp3" {
+						switch mode {
+						case "resp3":
 							c.Expect("{...}", "HELLO", "3")
-						} else if mode == "multi" {
+						case "multi":
 							do = inMulti(c)
 						}
 						play(t, func(args ...string) testredis.Reply {
