@@ -128,7 +128,9 @@ func (k *Keys) Find(c *Command, args [][]byte) bool {
 
 // GuessWritten is for a server that does not say which keys a command writes.
 func (k *Keys) GuessWritten(c *Command) {
-	if strings.HasSuffix(c.Name, "store") {
+	if c.Name == "copy" && len(k.Written) == 2 {
+		k.Written[0], k.Written = k.Written[1], k.Written[:1]
+	} else if strings.HasSuffix(c.Name, "store") || c.Name == "bitop" || c.Name == "pfmerge" {
 		k.Written = k.Written[:min(len(k.Written), 1)]
 	}
 }

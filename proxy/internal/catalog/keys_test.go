@@ -17,7 +17,8 @@ sintercard 2 a b limit 1;lmpop 2 A B left;blmpop 0 1 A left;zmpop 1 A min;bzmpop
 xread count 1 streams a b 0 0;xread block 0 streams streams 0;xreadgroup group streams streams noack streams a >
 sort a;sort a by store limit 0 1 get store store D;sort_ro a by w*;georadius a 0 0 1 km store D;georadius a 0 0 1 km count 1
 georadiusbymember a store 1 km storedist D;georadius_ro a 0 0 1 km;georadiusbymember_ro a m 1 km;msetex 2 A 1 B 2
-mset A 1 B 2;blpop A B 0;object encoding a;sunionstore D a b;zrangestore D a 0 1;xinfo stream a;lmove A B left left`
+mset A 1 B 2;blpop A B 0;object encoding a;sunionstore D a b;zrangestore D a 0 1;xinfo stream a;lmove A B left left
+copy a D;bitop and D a b;pfmerge D a b`
 
 func TestKeysAreThoseOfCommandGetKeys(t *testing.T) {
 	c := testredis.Dial(t, testredis.Server(t).Addr())
