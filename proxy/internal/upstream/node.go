@@ -57,6 +57,9 @@ type node struct {
 	ctx    context.Context
 	retire context.CancelFunc
 	kick   signal
+	// probed ends with the first probe, however that goes.
+	probed     context.Context
+	markProbed context.CancelFunc
 
 	health health
 	// busy holds the error of a node that answers but does not serve, such as LOADING.
@@ -74,6 +77,7 @@ type node struct {
 func (u *Upstream) newNode(addr string) *node {
 	n := &node{up: u, addr: addr, kick: newSignal(), lanes: map[Mode]*lane{}}
 	n.ctx, n.retire = context.WithCancel(u.ctx)
+	n.probed, n.markProbed = context.WithCancel(n.ctx)
 	u.tasks.Go(n.watch)
 	return n
 }
@@ -142,6 +146,7 @@ func (n *node) watch() {
 				n.up.learnAgain.raise()
 			}
 		}
+		n.markProbed()
 		n.closeIdle(idleLinkLife)
 		n.kick.wait(n.ctx, pause)
 	}

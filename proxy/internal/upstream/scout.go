@@ -111,7 +111,7 @@ func (s *scout) askCluster(source string) error {
 		client = redis.NewClient(s.target.controlOptions(source, s.target.options.Username, s.target.password))
 		s.nodeClients[source] = client
 	}
-	ranges, err := client.ClusterSlots(s.ctx).Result()
+	ranges, err := client.ClusterSlots(s.ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS.
 	if err != nil {
 		// After failed dials go-redis holds back for a second; a new client does not.
 		_ = client.Close()

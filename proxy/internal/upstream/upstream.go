@@ -80,10 +80,11 @@ func (u *Upstream) Cluster() bool {
 	return t != nil && t.slots != nil
 }
 
-// Now returns the time on the server that holds key, as of its last probe.
+// Now returns the time on the server that holds key, as of its last probe. It waits for a new server's first.
 func (u *Upstream) Now(key []byte) time.Time {
 	masters := u.masters.Load()
 	if n := masters.owner(masters.slotOf(key), ""); n != nil {
+		<-n.probed.Done()
 		return time.Now().Add(time.Duration(n.clockAhead.Load()))
 	}
 	return time.Now()
