@@ -100,8 +100,8 @@ func (checkCmd) Run(f *flags) error {
 }
 
 func (versionCmd) Run() error {
-	fmt.Println(versionLine())
-	return nil
+	_, err := fmt.Println(versionLine())
+	return err
 }
 
 func versionLine() string { return "atomgate " + version.String() }

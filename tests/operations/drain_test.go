@@ -50,7 +50,9 @@ func (b binary) sigtermUnderLoad(t *testing.T) {
 	contains(t, get(t, p.http, "/readyz"), "200 ready")
 
 	p.signal(t, syscall.SIGTERM)
-	traffic.expectExact(t, direct)
+	if !traffic.exact(t, direct) {
+		t.Error("a write ran and was not answered")
+	}
 	waiter.ExpectNext("-UNAVAILABLE ...shutting down...")
 	for _, client := range []*testredis.Client{idle, subscriber, waiter, inMulti} {
 		client.ExpectClosed()
@@ -75,6 +77,27 @@ func (b binary) sigtermUnderLoad(t *testing.T) {
 	lacks(t, p.output(t), "cutting off")
 }
 
+// repliesInFlight signals while Redis has run writes whose replies are still on their way. SIGKILL shows that the check can fail.
+func (b binary) repliesInFlight(t *testing.T) {
+	for signal, drains := range map[syscall.Signal]bool{syscall.SIGTERM: true, syscall.SIGKILL: false} {
+		redis := testredis.Server(t)
+		relay := testredis.NewRelay(t, redis.Addr())
+		p := b.serve(t, "--config", configFile(t, patient+longDrain), "--upstream", relay.URL())
+		traffic := startLoad(t, dialer(t, p.listen))
+		trap := relay.HoldReply("{load")
+		trap.Wait()
+		if p.signal(t, signal); drains {
+			p.await(t, "shutting down")
+		} else {
+			p.expectExit(t, -1)
+		}
+		trap.Release()
+		if traffic.exact(t, testredis.Dial(t, redis.Addr())) != drains {
+			t.Errorf("after the signal %q, exact counts should be %v", signal, drains)
+		}
+	}
+}
+
 // sigtermStalled has upstream.timeout so long that only limits.drain can end the process in time.
 func (b binary) sigtermStalled(t *testing.T) {
 	redis := testredis.Server(t)
@@ -84,8 +107,8 @@ func (b binary) sigtermStalled(t *testing.T) {
 	watcher.Expect("OK", "WATCH", "k")
 	worker, writer, subscriber := blockOn(t, p.listen, redis), testredis.Dial(t, p.listen), testredis.Dial(t, p.listen)
 	subscriber.Expect(`["subscribe" "news" 1]`, "SUBSCRIBE", "news")
-	trap := relay.HoldReply("{hits}")
-	writer.Send("COUNTER.INCR", "hits")
+	trap := relay.HoldReply("hits")
+	writer.Send("INCR", "hits")
 	trap.Wait()
 	relay.Stall()
 	subscriber.Send("SUBSCRIBE", "more")
@@ -94,7 +117,7 @@ func (b binary) sigtermStalled(t *testing.T) {
 	writer.ExpectNext("-UNCERTAIN ...")
 	worker.ExpectNext("-UNCERTAIN ...")
 	p.expectExit(t, 0)
-	testredis.Dial(t, redis.Addr()).Expect(`"1"`, "GET", "{hits}:counter")
+	testredis.Dial(t, redis.Addr()).Expect(`"1"`, "GET", "hits")
 }
 
 func (b binary) secondInterrupt(t *testing.T) {

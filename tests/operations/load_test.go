@@ -77,14 +77,18 @@ func (l *load) expectUnbroken(t *testing.T) {
 	}
 }
 
-// expectExact waits for the sidecar to close every connection, and compares what it acknowledged with what Redis has.
-func (l *load) expectExact(t *testing.T, redis *testredis.Client) {
+// exact waits for the sidecar to close every connection, and reports whether Redis has just what was acknowledged.
+func (l *load) exact(t *testing.T, redis *testredis.Client) bool {
 	t.Helper()
 	l.running.Wait()
 	for _, c := range l.clients {
 		testredis.Must(t, c.wrong)
-		redis.Expect(fmt.Sprintf(`"%d"`, c.acked.Load()), "GET", "{"+c.counter+"}:counter")
+		if stored := redis.Do("GET", "{"+c.counter+"}:counter").Text; stored != fmt.Sprint(c.acked.Load()) {
+			t.Logf("%s: %s stored, %d acknowledged", c.counter, stored, c.acked.Load())
+			return false
+		}
 	}
+	return true
 }
 
 func dialer(t *testing.T, addr string) func() *testredis.Client {

@@ -16,7 +16,7 @@ import (
 // slowScript holds Redis for the milliseconds of its first argument.
 const slowScript = `local function now() local t = redis.call('TIME') return t[1] * 1000 + t[2] / 1000 end
 local stop = now() + ARGV[1]
-for _ = 1, 20000 * ARGV[1] do if now() >= stop then break end end
+for _ = 1, 5000 * ARGV[1] do if now() >= stop then break end end
 return 1`
 
 const slowCommand = `commands:
@@ -148,6 +148,7 @@ func TestNothingThatClientsTypeBecomesALabel(t *testing.T) {
 }
 
 func TestHealthFollowsTheUpstream(t *testing.T) {
+	t.Parallel()
 	redis := testredis.Server(t)
 	redis.Stop()
 	gate := testgate.Start(t, testgate.Options{Upstream: redis.URL(), YAML: "upstream: {timeout: 500ms}"})
@@ -187,7 +188,17 @@ func TestHealthFollowsTheUpstream(t *testing.T) {
 	contains(t, gate.Log(), "upstream is down", "upstream is up")
 }
 
+func TestWrongUpstreamPasswordIsNamedButNotShown(t *testing.T) {
+	redis := testredis.Server(t, "--requirepass", "sesame")
+	gate := testgate.Start(t, testgate.Options{Upstream: "redis://:hunter2@" + redis.Addr(), YAML: patient})
+	for _, text := range []string{gate.Log(), get(t, gate.AdminAddr(), "/readyz"), get(t, gate.AdminAddr(), "/")} {
+		contains(t, text, "WRONGPASS")
+		lacks(t, text, "hunter2")
+	}
+}
+
 func TestOneDeadShardLeavesItReady(t *testing.T) {
+	t.Parallel()
 	cluster := testredis.Cluster(t, launch.ClusterOptions{})
 	gate := testgate.Start(t, testgate.Options{Upstream: cluster.URL(), YAML: patient})
 	up := `atomgate_upstream_up{node="` + cluster.Nodes[1].Addr() + `"}`

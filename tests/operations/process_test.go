@@ -27,6 +27,7 @@ type binary string
 
 // TestBinary builds once for all the tests that need a real process.
 func TestBinary(t *testing.T) {
+	t.Parallel()
 	b := binary(testgate.Build(t))
 	for name, test := range map[string]func(*testing.T){
 		"precedence": b.precedence, "check": b.check, "version": b.version, "embedded": b.embedded,
@@ -34,7 +35,7 @@ func TestBinary(t *testing.T) {
 		"demo": b.demo, "demo interrupted": b.demoInterrupted, "demo without Redis": b.demoWithoutRedis,
 		"SIGHUP": b.sighup, "SIGTERM under load": b.sigtermUnderLoad, "SIGTERM with stalled Redis": b.sigtermStalled,
 		"second interrupt": b.secondInterrupt, "closed log": b.closedLog,
-		"moved listeners": b.movedListeners, "symlink swap": b.symlinkSwap,
+		"moved listeners": b.movedListeners, "symlink swap": b.symlinkSwap, "replies in flight": b.repliesInFlight,
 	} {
 		t.Run(name, test)
 	}

@@ -77,6 +77,7 @@ func (b binary) sighup(t *testing.T) {
 }
 
 func TestChangedFilesAreReloaded(t *testing.T) {
+	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{
 		Upstream: testredis.Server(t).URL(), YAML: patient + quota(1) + greet("a.lua"), Files: map[string]string{"a.lua": "return 1"},
 	})
@@ -108,6 +109,7 @@ func TestChangedFilesAreReloaded(t *testing.T) {
 }
 
 func TestSignalledChangeIsReloadedOnce(t *testing.T) {
+	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{YAML: quota(1)})
 	rewrite(t, gate, quota(2))
 	testredis.Must(t, gate.Reload())
@@ -170,6 +172,17 @@ func TestRemovedUser(t *testing.T) {
 	subscriber.ExpectClosed()
 }
 
+func TestChangedPassword(t *testing.T) {
+	gate := testgate.Start(t, testgate.Options{YAML: users("game")})
+	before, after := gate.Dial(t), gate.Dial(t)
+	before.Expect("OK", "AUTH", "game", "game")
+	rewrite(t, gate, strings.Replace(users("rotated"), "rotated", "game", 1))
+	testredis.Must(t, gate.Reload())
+	before.Expect("1", "TRYSPIN", "asha")
+	after.Expect("-WRONGPASS ...", "AUTH", "game", "game")
+	after.Expect("OK", "AUTH", "game", "rotated")
+}
+
 // certificate returns a self-signed certificate for localhost, and its key.
 func certificate(t *testing.T, serial int64) (cert, key string) {
 	t.Helper()
@@ -196,6 +209,7 @@ func dialTLS(t *testing.T, addr string, trusted ...string) (client *testredis.Cl
 }
 
 func TestRenewedCertificate(t *testing.T) {
+	t.Parallel()
 	oldCert, oldKey := certificate(t, 1)
 	newCert, newKey := certificate(t, 2)
 	gate := testgate.Start(t, testgate.Options{

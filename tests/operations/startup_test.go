@@ -60,6 +60,7 @@ func (b binary) check(t *testing.T) {
 		t.Error("check dialled Redis")
 	}
 	b.run(t, 1, []string{"check"}, "--config")
+	b.run(t, 80, []string{"check", "--confg", good}, "--confg")
 	b.run(t, 1, []string{"check", "--config", good + ".absent"}, good+".absent")
 	for yaml, cause := range map[string]string{
 		"lisen: x":       "lisen",
