@@ -177,6 +177,7 @@ func (c *client) write(replies []byte) {
 	} else if err != nil {
 		c.hangUp()
 	}
+	c.releaseMessages()
 }
 
 // hangUp ends the connection after the replies so far, and ignores the commands behind them.

@@ -16,6 +16,7 @@ func (c *client) settle() {
 	if len(c.pending) == 0 {
 		return
 	}
+	c.holdMessages()
 	for i := range c.pending {
 		switch r := &c.pending[i]; {
 		case r.refusal != nil:
@@ -125,6 +126,11 @@ func (c *client) runBlocking(r *request) error {
 	session := c.server.up.NewSession(ctx)
 	defer session.Close()
 	session.Block(c.mode, &r.plan.Call)
+	// Redis says nothing to a client that left while blocked, and ioredis, which only half closes, would report an error.
+	if ctx.Err() != nil && c.server.expired.Err() == nil && r.plan.Call.Reply.IsError() {
+		c.hangUp()
+		return nil
+	}
 	c.out.Raw(r.plan.Call.Reply)
 	return nil
 }
