@@ -153,6 +153,14 @@ func TestUpstreamUserWithoutTime(t *testing.T) {
 	testredis.Eventually(t, "INFO names the fallback", func() bool { return strings.Contains(c.Do("INFO").Text, "budget_timing:round_trip") })
 	expectAll(c, "1", "TRYSPIN p", "COUNTER.INCR n", "BOARD.ADD b m 1", "EVAL return(1) 0")
 	c.Expect(`[[... ["EVAL" "return(1)" "0"] ...]]`, "SLOWLOG", "GET", "1")
+	c.Expect("-...", "LOCK.ACQUIRE", "l", "t", "9s")
+	c.Expect("0", "EXISTS", "{l}:lock")
+}
+
+func TestUpstreamUserWithoutCommand(t *testing.T) {
+	c := restricted(t, []*launch.Server{testredis.Server(t)}, "-command").Dial(t)
+	c.Expect("1", "TRYSPIN", "p")
+	c.Expect("-ERR ... COMMAND table...", "GET", "k")
 }
 
 func TestEvictionWarning(t *testing.T) {
