@@ -106,7 +106,8 @@ func expectCost(t *testing.T, gate *testgate.Gate, input string, replySize, limi
 		t.Cleanup(func() { _ = conn.Close() })
 		testredis.Must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 		_, err = conn.Write(request)
-		for left, n := replySize, 0; left > 0 && err == nil; left -= n {
+		var n int
+		for left := replySize; left > 0 && err == nil; left -= n {
 			n, err = conn.Read(reply)
 		}
 		testredis.Must(t, err)
