@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/internal/units"
 )
 
@@ -106,8 +107,8 @@ func hasBraces(id []byte) bool { return bytes.IndexByte(id, '{') >= 0 || bytes.I
 
 func (p *parser) integer(name string, low, high int64) int64 {
 	arg := p.next(name)
-	n, err := strconv.ParseInt(string(arg), 10, 64)
-	if err != nil || n < low || n > high {
+	n, ok := resp.ParseInt(arg)
+	if !ok || n < low || n > high {
 		p.reject(name, arg, fmt.Sprintf("must be an integer from %d to %d", low, high))
 		return low
 	}

@@ -26,12 +26,13 @@ type Planner struct {
 	keys, args call.Bulks
 	bytes      []byte
 	mainKeys   [][]byte
+	lastSpin   spinTerms
 }
 
 // Reset reclaims the memory of all plans made so far.
 func (p *Planner) Reset() {
 	clear(p.mainKeys)
-	p.parser, p.table = parser{}, nil
+	p.parser, p.table, p.lastSpin = parser{}, nil, spinTerms{}
 	p.bytes, p.mainKeys = p.bytes[:0], p.mainKeys[:0]
 }
 
@@ -41,7 +42,9 @@ func (p *Planner) Plan(table *Table, clock Clock, command *Command, args [][]byt
 		return errs.Arity(command.Name)
 	}
 	p.parser = parser{command: command, rest: args[1:]}
-	p.table, p.clock = table, clock
+	if p.clock = clock; p.table != table {
+		p.table, p.lastSpin = table, spinTerms{}
+	}
 	p.keys.Reset()
 	p.args.Reset()
 	firstKey := len(p.mainKeys)

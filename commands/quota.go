@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -165,8 +166,22 @@ func (p *Planner) apply(q *quota, given terms, plan *Plan) {
 	}
 }
 
+// spinTerms is a planned TRYSPIN and the words after its player. The spins of a
+// pipeline nearly always repeat them, and reading them is most of the work.
+type spinTerms struct {
+	words [][]byte
+	plan  Plan
+}
+
 func planSpin(p *Planner, plan *Plan) {
 	player, given := p.id("player"), noTerms
+	last, words := &p.lastSpin, p.rest
+	if last.plan.read != nil && slices.EqualFunc(words, last.words, bytes.Equal) {
+		*plan = last.plan
+		p.keys.Add(p.mainKey(p.table.spins.key, player))
+		plan.Call.Keys = p.take(&p.keys)
+		return
+	}
 	if p.more() && !p.nextIs("ID") {
 		given.limit = p.integer("limit", 0, maxExact)
 		given.window = p.window("window", true)
@@ -183,7 +198,9 @@ func planSpin(p *Planner, plan *Plan) {
 	p.args.AddInt(q.limit)
 	p.addWindow(q.window, key)
 	p.script(&plan.Call, quotaSpin, call.Fold)
-	plan.read = readSpin
+	if plan.read = readSpin; p.err == nil && q.window.calendar == nil { // Calendar boundaries go stale.
+		last.words, last.plan = words, *plan
+	}
 }
 
 func planTake(p *Planner, plan *Plan) {

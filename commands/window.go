@@ -3,13 +3,13 @@ package commands
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/calendar"
+	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/internal/units"
 )
 
@@ -88,7 +88,7 @@ func (p *Planner) addWindow(w window, key []byte) {
 // window reads a window. With bareSeconds, a number without a unit is seconds.
 func (p *parser) window(name string, bareSeconds bool) config.Window {
 	if bareSeconds && p.more() {
-		if _, err := strconv.ParseInt(string(p.rest[0]), 10, 64); err == nil {
+		if _, bare := resp.ParseInt(p.rest[0]); bare {
 			return config.Window{Duration: time.Duration(p.integer(name, 1, int64(units.MaxDuration/time.Second))) * time.Second}
 		}
 	}

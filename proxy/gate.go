@@ -193,7 +193,7 @@ func (c *client) permitKeys(r *request) error {
 
 func (c *client) checkPolicy(r *request) error {
 	e, rules := r.entry, c.view.rules
-	if e.own != nil && !r.plan.GivenKey && r.plan.InlineLimit == "" && !c.tx.open {
+	if e.own != nil && !r.plan.GivenKey && (r.plan.InlineLimit == "" || !rules.WatchesInlineLimits()) && !c.tx.open {
 		return nil
 	}
 	c.use = policy.Use{Command: e.name, Traits: e.rules, Args: r.args, Keys: &c.keys, Who: c.who(), Cluster: c.server.up.Cluster()}

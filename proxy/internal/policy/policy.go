@@ -223,6 +223,9 @@ func (r *Rules) CheckSlots(u *Use) error {
 	return nil
 }
 
+// WatchesInlineLimits reports whether inline_limit is on.
+func (r *Rules) WatchesInlineLimits() bool { return r.inlineLimit.on() }
+
 // CheckInlineLimit applies inline_limit to a take whose caller chose the limit of a quota.
 func (r *Rules) CheckInlineLimit(u *Use, quota string) error {
 	if !r.inlineLimit.on() {

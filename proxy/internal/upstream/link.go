@@ -8,10 +8,10 @@ import (
 	"net"
 	"os"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/socket"
 )
 
 const (
@@ -44,7 +44,7 @@ func (r *refusal) Error() string {
 // link is one connection to Redis. Replies are read as bytes, never decoded and encoded again.
 type link struct {
 	conn    net.Conn
-	raw     syscall.RawConn
+	socket  *socket.Conn
 	timeout time.Duration
 	mode    Mode
 	hello   resp.Raw
@@ -71,8 +71,11 @@ func (t *Target) dial(ctx context.Context, addr string, mode Mode) (*link, error
 		return nil, err
 	}
 	l := &link{conn: conn, timeout: t.timeout, buf: make([]byte, linkBuffer)}
-	if socket, ok := l.socket().(syscall.Conn); ok {
-		l.raw, _ = socket.SyscallConn()
+	if secured, ok := conn.(*tls.Conn); ok {
+		l.socket = socket.New(secured.NetConn())
+	} else {
+		l.socket = socket.New(conn)
+		l.conn = l.socket
 	}
 	hello := []string{"SETNAME", "atomgate"}
 	if password != "" || t.options.Username != "" {
@@ -88,13 +91,6 @@ func (t *Target) dial(ctx context.Context, addr string, mode Mode) (*link, error
 		return nil, err
 	}
 	return l, nil
-}
-
-func (l *link) socket() net.Conn {
-	if secured, ok := l.conn.(*tls.Conn); ok {
-		return secured.NetConn()
-	}
-	return l.conn
 }
 
 // enter puts the link in a mode.
@@ -198,24 +194,14 @@ func (l *link) fill() error {
 // stale reports whether Redis closed an idle link. A write sent on such a link
 // would have to be answered UNCERTAIN although it could never have run.
 func (l *link) stale(now time.Time) bool {
-	if l.raw == nil || now.Sub(l.lastUsed) < 200*time.Microsecond {
-		return false
-	}
-	quiet := false
-	err := l.raw.Control(func(fd uintptr) {
-		var one [1]byte
-		_, _, err := syscall.Recvfrom(int(fd), one[:], syscall.MSG_PEEK)
-		quiet = errors.Is(err, syscall.EAGAIN)
-	})
-	return err != nil || !quiet
+	return now.Sub(l.lastUsed) >= 200*time.Microsecond && !l.socket.Quiet()
 }
 
 // close may be called from any goroutine. It resets the connection, so that
 // bytes which the kernel still holds cannot reach Redis after their callers were answered.
 func (l *link) close() {
-	socket := l.socket()
-	if tcp, ok := socket.(*net.TCPConn); ok {
+	if tcp, ok := l.socket.Conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}
-	_ = socket.Close()
+	_ = l.socket.Close()
 }

@@ -267,7 +267,7 @@ func (g *Guard) Watch(gone func()) (stop func()) {
 func (g *Guard) part() {
 	g.start = g.end
 	g.rehouse(0)
-	socket := g.spool.Conn
+	socket := g.spool.Conn.Conn
 	_ = socket.SetDeadline(time.Now().Add(farewell))
 	var dropping sync.WaitGroup
 	dropping.Go(func() { _, _ = io.Copy(io.Discard, socket) })

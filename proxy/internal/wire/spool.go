@@ -5,7 +5,8 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
+
+	"github.com/atomgate/atomgate/proxy/internal/socket"
 )
 
 // ErrBacklog reports a peer that has left too much unread.
@@ -15,7 +16,7 @@ var ErrBacklog = errors.New("the client has left more than max_client_output unr
 // for is kept, and sent by a goroutine that exists only meanwhile. A client can
 // therefore write any number of commands before it reads the first reply.
 type Spool struct {
-	net.Conn
+	*socket.Conn
 	limit atomic.Int64
 
 	mu      sync.Mutex
@@ -23,27 +24,12 @@ type Spool struct {
 	backlog net.Buffers
 	held    int
 	err     error
-
-	raw syscall.RawConn
-	// tryWrite is made once, and passes its work through these fields, so that a Write allocates nothing.
-	tryWrite func(fd uintptr) bool
-	unsent   []byte
 }
 
 // NewSpool wraps conn, with no limit on the backlog.
 func NewSpool(conn net.Conn) *Spool {
-	s := &Spool{Conn: conn}
+	s := &Spool{Conn: socket.New(conn)}
 	s.drained.L = &s.mu
-	if socket, ok := conn.(syscall.Conn); ok {
-		s.raw, _ = socket.SyscallConn()
-	}
-	s.tryWrite = func(fd uintptr) bool {
-		// Any real error comes up again in drain.
-		if n, _ := syscall.Write(int(fd), s.unsent); n > 0 {
-			s.unsent = s.unsent[n:]
-		}
-		return true
-	}
 	return s
 }
 
@@ -52,10 +38,8 @@ func (s *Spool) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	rest := p
-	if s.held == 0 && s.raw != nil && s.err == nil {
-		s.unsent = p
-		s.err = s.raw.Write(s.tryWrite)
-		rest, s.unsent = s.unsent, nil
+	if s.held == 0 && s.err == nil {
+		rest = p[s.TryWrite(p):]
 	}
 	if limit := s.limit.Load(); s.err == nil && limit > 0 && int64(s.held+len(rest)) > limit {
 		s.err, s.backlog = ErrBacklog, nil
