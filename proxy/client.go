@@ -64,6 +64,7 @@ type client struct {
 // desk is the working memory of one run of commands.
 type desk struct {
 	began    time.Time
+	arena    wire.Arena
 	pending  []request
 	received int
 	keys     catalog.Keys
@@ -122,16 +123,28 @@ func (c *client) stranger() bool { return c.account == nil && len(c.view.users) 
 // who names the client in the policy report.
 func (c *client) who() string { return cmp.Or(c.user, c.name) }
 
-// Handle implements wire.Peer, and is also redcon's handler.
+func (c *client) takeDesk() {
+	if c.desk == nil {
+		c.desk = desks.Get().(*desk)
+		c.out.RESP3 = c.mode.RESP3
+	}
+}
+
+// HandleFrame implements wire.Peer.
+func (c *client) HandleFrame(frame []byte) {
+	if !c.closing {
+		c.takeDesk()
+		c.Handle(c.arena.Keep(frame))
+	}
+}
+
+// Handle is redcon's handler. The command's memory may be reused after the next send.
 func (c *client) Handle(command redcon.Command) {
 	if c.closing {
 		return
 	}
 	defer c.survive()
-	if c.desk == nil {
-		c.desk = desks.Get().(*desk)
-		c.out.RESP3 = c.mode.RESP3
-	}
+	c.takeDesk()
 	if len(c.pending) == 0 {
 		if c.began = time.Now(); c.view != c.server.currentView() {
 			c.adopt(c.server.currentView())
@@ -166,6 +179,7 @@ func (c *client) send() {
 	if c.out.Buf = c.out.Buf[:0]; cap(c.out.Buf) > keptOutput {
 		c.out.Buf = nil
 	}
+	c.arena.Reset()
 	c.planner.Reset()
 	c.keys.Reset()
 	c.use, c.received = policy.Use{}, 0

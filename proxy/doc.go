@@ -3,7 +3,7 @@
 // The way of a TRYSPIN, all on its connection's goroutine except where marked:
 //
 //	wire.Guard.Read       checks whole frames and hands them to redcon
-//	client.Handle         gets each command from redcon
+//	client.Handle         gets each command from redcon, or in a pipeline from HandleFrame
 //	client.admit          look-up, arity, auth, plan (commands.Planner.Plan), policy, budget
 //	client.Flush          is called by the guard when no more input is waiting
 //	client.settle         sends all that was admitted as one upstream.Batch

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 
 	"github.com/atomgate/atomgate/commands"
@@ -11,6 +10,7 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
 // queuedOverhead is about the memory of a queued request beyond its bytes.
@@ -102,10 +102,10 @@ func (c *client) unwatch(w *resp.Writer, _ [][]byte) error {
 
 func (c *client) enqueue(r *request) error {
 	tx := &c.tx
-	tx.size += len(r.plan.Call.Frame) + queuedOverhead + 24*len(r.args)
-	if r.entry.own != nil {
-		tx.size += len(slices.Concat(r.args...))
-	}
+	// The request must outlive the memory that it was read into.
+	kept := new(wire.Arena).Keep(resp.Command(r.args...))
+	r.args, r.plan.Call.Frame = kept.Args, kept.Raw
+	tx.size += len(kept.Raw) + queuedOverhead + 24*len(r.args)
 	switch {
 	case r.plan.Wait != nil:
 		r.refusal = errs.Bad("LOCK.ACQUIRE cannot wait inside MULTI; leave out WAIT, and give REPLICAS 0 if locks.replicas is set")

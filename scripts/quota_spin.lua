@@ -16,21 +16,23 @@ end
 
 -- One MGET costs far less than a GET a key. `changed` overrides it after a write.
 local stored, changed = call('MGET', unpack(KEYS)), {}
-local run, limit, set_expiry, option, expiry
+local run, limit, rooms, set_expiry, option, expiry
 
 return serve(function(k, a, times)
   if a ~= run then
-    limit, option, run = ARGV[a + 1] + 0, nil, a
+    limit, rooms, option, run = ARGV[a + 1] + 0, {}, nil, a
   end
   local key = KEYS[k + 1]
   local value = changed[key] or stored[k + 1]
-  local allowed = limit
-  if value then
+  -- Most keys hold one of a few values, and a look-up is cheaper than reading a number.
+  local allowed = not value and limit or rooms[value]
+  if not allowed then
     local used = tonumber(value)
     if not used or used % 1 ~= 0 then
       return {err = 'ERR the key holds a value that is not an integer'}
     end
     allowed = limit - used
+    rooms[value] = allowed
   end
   if allowed > times then
     allowed = times

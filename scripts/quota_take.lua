@@ -27,12 +27,11 @@ end
 
 -- A mark names one window of a quota and ends no later than it, so that a
 -- refund can tell the window that it came from from any later one.
-local function mark_window(key, quota, receipt)
+local function mark_window(key, quota, receipt, now)
   local mark = quota.value and call('GET', key)
   if not mark then
-    local now = now_us()
     mark = redis.sha1hex(text(now) .. receipt):sub(1, 16)
-    call('SET', key, mark, 'PXAT', text(math.floor(now / 1000) + call('PTTL', quota.key)))
+    call('SET', key, mark, 'PXAT', text(math.floor(now / 1000) + quota.left))
   end
   return mark
 end
@@ -45,7 +44,8 @@ return serve(function(k, a, times, keys, args)
     return replay(kept)
   end
 
-  local quotas, allowed = {}, times
+  -- The clock is read before any PTTL, so that their sum is never past a window's end.
+  local quotas, allowed, now = {}, times, receipt and now_us()
   for i = 1, count do
     local key, at = KEYS[k + i], a + 1 + 3 * i
     local value = get_integer(key)
@@ -80,7 +80,7 @@ return serve(function(k, a, times, keys, args)
   if charged and receipt then
     kept = {'taken', ARGV[a + 1]}
     for i, quota in ipairs(quotas) do
-      local mark = mark_window(KEYS[k + count + i], quota, receipt)
+      local mark = mark_window(KEYS[k + count + i], quota, receipt, now)
       kept[i + 2] = table.concat({quota.name, mark, quota.limit, quota.value or '0', text(quota.left)}, ' ')
     end
     remember(receipt, fingerprint, ARGV[a + 4], table.concat(kept, ' '))

@@ -20,7 +20,7 @@ type unit struct {
 	jobs  []*job
 	steps []call.Step
 	bytes int
-	// body is set when a later command of some caller is also on its way: NOSCRIPT could then not be retried in order, or only one call at a time.
+	// body is set when a later command of some caller is already on its way, so that NOSCRIPT could not be retried in order.
 	body bool
 	// startsClock is set when no TIME directly precedes the unit.
 	startsClock bool
@@ -38,6 +38,8 @@ type merger struct {
 	open map[mergeKey]int
 	// latest is the place of the latest unit in each slot, for the group being boarded.
 	latest map[int]int
+	// introduced holds the scripts whose body has been sent. After a NOSCRIPT, merged calls are retried one by one.
+	introduced map[*scripts.Script]bool
 }
 
 func (m *merger) reset() {
@@ -51,7 +53,7 @@ func (m *merger) reset() {
 
 func (m *merger) board(n *node, g *group) {
 	if m.open == nil {
-		m.open, m.latest = map[mergeKey]int{}, map[int]int{}
+		m.open, m.latest, m.introduced = map[mergeKey]int{}, map[int]int{}, map[*scripts.Script]bool{}
 	}
 	clear(m.latest)
 	// Most groups stay in one slot and on one script, so both maps are used only when that changes.
@@ -71,12 +73,15 @@ func (m *merger) board(n *node, g *group) {
 			if open < max(previous, 0) || !m.units[open].join(j) {
 				open = m.add(j)
 				m.open[key] = open + 1
+				if !m.introduced[key.script] {
+					m.units[open].body, m.introduced[key.script] = true, true
+				}
 			}
 			at = open
 		} else {
 			at = m.add(j)
 		}
-		if previous >= 0 {
+		if previous >= 0 && previous != at {
 			m.units[previous].body = true
 		}
 		previous = at

@@ -3,6 +3,7 @@
 // redcon trusts its input: it panics or spins on absurd lengths, has no limits,
 // parses a command again for each piece that arrives, and keeps grown buffers.
 // A Guard hands it only whole, checked frames that fit its first buffer.
+// Pipelines go past its parser, whose allocations were a sixth of their cost.
 package wire
 
 import (
@@ -14,8 +15,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/tidwall/redcon"
 
 	"github.com/atomgate/atomgate/internal/resp"
 )
@@ -33,8 +32,8 @@ var buffers = sync.Pool{New: func() any { return new([readBuffer]byte) }}
 
 // Peer is the client behind a Guard. Its methods are called from Guard.Read, on redcon's goroutine for the connection.
 type Peer interface {
-	// Handle takes a command that does not go through redcon: an inline one, or one too large for its buffer.
-	Handle(redcon.Command)
+	// HandleFrame takes a command that does not go through redcon. It must copy the frame before it does anything else.
+	HandleFrame(frame []byte)
 	// Flush answers the commands so far. It is called before each wait for input.
 	Flush()
 	// Finish is called once, with the cause, when no more commands will come.
@@ -110,52 +109,34 @@ func (g *Guard) Read(p []byte) (int, error) {
 	}
 }
 
-// deliver copies buffered frames to p. Anything else, and any error, waits until the frames
-// before it have been handled, since they may change the limits.
-func (g *Guard) deliver(p []byte) (n int, err error) {
+// deliver passes on the buffered frames, one at a time, since each may change
+// the limits. A lone one that fits is copied to p for redcon.
+func (g *Guard) deliver(p []byte) (int, error) {
 	for g.start < g.end {
-		rest := g.buf[g.start:g.end]
-		size, err := g.framer.scan(rest, g.maxRequest)
+		size, err := g.framer.scan(g.buf[g.start:g.end], g.maxRequest)
 		if size == 0 {
-			return n, err
+			return 0, err
 		}
-		frame := rest[:size]
-		switch {
-		case frame[0] == '*' && isEmpty(frame):
-		case frame[0] == '*' && size <= len(p)-n:
-			n += copy(p[n:], frame)
-		case n > 0:
-			return n, nil
-		default:
-			g.start += size
-			if err := g.handOver(frame); err != nil {
-				return 0, err
-			}
-			continue
-		}
+		frame := g.buf[g.start : g.start+size]
 		g.start += size
-	}
-	return n, nil
-}
-
-func (g *Guard) handOver(frame []byte) error {
-	if frame[0] != '*' {
-		words, err := splitInline(frame)
-		if len(words) == 0 {
-			return err
+		switch {
+		case frame[0] != '*':
+			words, err := splitInline(frame)
+			if err != nil {
+				return 0, err
+			} else if len(words) == 0 {
+				continue
+			}
+			frame = resp.Command(words...)
+		case isEmpty(frame):
+			continue
+		case !g.unflushed && g.start == g.end && size <= len(p):
+			return copy(p, frame), nil
 		}
-		frame = resp.Command(words...)
-	} else if len(g.buf) > readBuffer && len(frame) > len(g.buf)/4 {
-		g.rehouse(g.end - g.start) // The frame keeps the grown buffer, which saves copying it.
-	} else {
-		frame = append([]byte(nil), frame...)
-	}
-	command, err := redcon.Parse(frame)
-	if err == nil {
 		g.unflushed = true
-		g.Peer.Handle(command)
+		g.Peer.HandleFrame(frame)
 	}
-	return err
+	return 0, nil
 }
 
 // rehouse moves the unread input to a new buffer of at least the given size.

@@ -51,6 +51,7 @@ type recorder struct {
 }
 
 func (r *recorder) Handle(command redcon.Command) { r.commands = append(r.commands, command) }
+func (r *recorder) HandleFrame(frame []byte)      { r.Handle(new(Arena).Keep(frame)) }
 func (r *recorder) Flush()                        { r.flushed = len(r.commands) }
 func (r *recorder) Finish(cause error)            { r.causes = append(r.causes, cause) }
 

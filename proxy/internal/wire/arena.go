@@ -1,0 +1,34 @@
+package wire
+
+import "github.com/tidwall/redcon"
+
+// keptArena is the most that an Arena may have grown to and still be reused.
+const keptArena = 256 << 10
+
+// Arena holds commands in memory that is reused after Reset. The zero Arena is ready.
+type Arena struct {
+	bytes []byte
+	words [][]byte
+}
+
+// Keep copies a frame that a Guard has checked, and splits it into its words.
+func (a *Arena) Keep(frame []byte) redcon.Command {
+	start, first := len(a.bytes), len(a.words)
+	a.bytes = append(a.bytes, frame...)
+	frame = a.bytes[start:len(a.bytes):len(a.bytes)]
+	_, at, _ := header(frame)
+	for at < len(frame) {
+		length, size, _ := header(frame[at:])
+		end := at + size + int(length)
+		a.words, at = append(a.words, frame[at+size:end:end]), end+2
+	}
+	return redcon.Command{Raw: frame, Args: a.words[first:len(a.words):len(a.words)]}
+}
+
+// Reset ends the life of all commands that Keep has returned.
+func (a *Arena) Reset() {
+	clear(a.words)
+	if a.bytes, a.words = a.bytes[:0], a.words[:0]; cap(a.bytes) > keptArena {
+		*a = Arena{}
+	}
+}
