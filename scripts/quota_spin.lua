@@ -46,8 +46,9 @@ return serve(function(k, a, times)
 
   local units = allowed == 1 and '1' or allowed
   if not value then
-    -- MGET reads a key of another type as missing; GET then raises WRONGTYPE.
-    if allowed > 0 and call('SET', key, units, 'NX', option, expiry) then
+    -- MGET reads a key of another type as missing. GET, also as an option of SET, raises WRONGTYPE instead.
+    if allowed > 0 then
+      call('SET', key, units, option, expiry, 'GET')
       changed[key] = allowed
     else
       call('GET', key)

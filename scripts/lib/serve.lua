@@ -10,17 +10,24 @@
 local call, KEYS, ARGV, tonumber = redis.call, KEYS, ARGV, tonumber
 
 local function serve(operation)
-  local replies, n, k, a, pcall = {}, 0, 0, 0, pcall
-  while a < #ARGV do
-    local steps, times, keys, args = ARGV[a + 1] + 0, ARGV[a + 2] + 0, ARGV[a + 3] + 0, ARGV[a + 4] + 0
-    a = a + 4
-    for _ = 1, steps do
-      local ok, reply = pcall(operation, k, a, times, keys, args)
-      if not ok and not (type(reply) == 'table' and reply.err) then
-        reply = {err = tostring(reply)}
-      end
+  local replies, n, k, a = {}, 0, 0, 0
+  local last, times, keys, args
+  -- One pcall covers the rest of a run, and is made again after a step that fails.
+  local function finish_run()
+    while n < last do
+      replies[n + 1] = operation(k, a, times, keys, args) or false
       n, k = n + 1, k + keys
-      replies[n] = reply or false
+    end
+  end
+  while a < #ARGV do
+    last, times, keys, args = n + ARGV[a + 1], ARGV[a + 2] + 0, ARGV[a + 3] + 0, ARGV[a + 4] + 0
+    a = a + 4
+    while n < last do
+      local ok, cause = pcall(finish_run)
+      if not ok then
+        replies[n + 1] = type(cause) == 'table' and cause.err and cause or {err = tostring(cause)}
+        n, k = n + 1, k + keys
+      end
     end
     a = a + args
   end
