@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -14,8 +15,14 @@ import (
 
 const watchEvery = 500 * time.Millisecond
 
-// fingerprint stands for the contents of the config file and of the files that it names.
+// fingerprint stands for the contents of some files.
 type fingerprint [sha256.Size]byte
+
+// reading is the config file and the files that it names, as they were at one time.
+type reading struct {
+	files []string
+	sum   fingerprint
+}
 
 // Reload reads the configuration again and applies all of it, or none if it
 // returns an error. No connection is dropped.
@@ -27,20 +34,36 @@ func (s *Server) Reload() error {
 
 func (s *Server) reload() error {
 	running := s.view.Load().cfg
-	s.lastRead = digest(running)
+	s.lastRead = survey(running)
 	settings, err := reread(running)
-	if digest(running) != s.lastRead {
+	if survey(running).sum != s.lastRead.sum {
 		// They may be part old and part new. watchFiles tries again once they are steady.
-		s.lastRead, err = fingerprint{}, errors.New("the files changed while they were being read")
+		s.lastRead, err = reading{}, errors.New("the files changed while they were being read")
 	}
 	if err != nil {
+		s.refusal.Store(&err)
+		s.metrics.ConfigRefused.Set(1)
 		s.metrics.Reloads.WithLabelValues("error").Inc()
 		s.log.Error("the config was not reloaded; the previous one stays in force", "cause", err)
 		return err
 	}
 	s.apply(settings)
+	s.refusal.Store(nil)
+	s.metrics.ConfigRefused.Set(0)
 	s.metrics.Reloads.WithLabelValues("ok").Inc()
 	s.log.Info("the config was reloaded")
+	// Refusing the reload would hold back a listener's certificate that was renewed along with it.
+	if digest(upstreamCA(running)) != s.trusted {
+		s.log.Warn("a change in the contents of upstream.ca needs a restart; the previous ones stay in force")
+	}
+	return nil
+}
+
+// refused returns why the last reload failed, or nil if it did not.
+func (s *Server) refused() error {
+	if err := s.refusal.Load(); err != nil {
+		return *err
+	}
 	return nil
 }
 
@@ -50,6 +73,11 @@ func (s *Server) apply(settings *settings) {
 }
 
 func reread(running *config.Config) (*settings, error) {
+	// A failed "render > FILE" leaves it empty, and so does the first read of a pipe.
+	// With --upstream that is a valid config, which has no users and no quotas.
+	if text, err := os.ReadFile(running.Source.File); err == nil && len(bytes.TrimSpace(text)) == 0 {
+		return nil, running.Blame(errors.New("the file is empty, or is a pipe that was already read; write {} to ask for the defaults"))
+	}
 	cfg, err := config.Load(running.Source)
 	if err != nil {
 		return nil, err
@@ -87,23 +115,38 @@ func (s *Server) watchFiles() {
 			return
 		case <-ticker.C:
 		}
-		current := digest(s.view.Load().cfg)
 		s.reloading.Lock()
-		if current != s.lastRead && current == previous {
-			_ = s.reload() // It logs and counts its own error.
+		var current fingerprint
+		// Hashing costs far less than parsing, and nearly every look finds no change.
+		if digest(s.lastRead.files) != s.lastRead.sum {
+			if current = survey(s.view.Load().cfg).sum; current == previous {
+				_ = s.reload() // It logs and counts its own error.
+			}
 		}
 		s.reloading.Unlock()
 		previous = current
 	}
 }
 
-// digest covers the files that the config on disk names now, so that mending a
+// survey covers the files that the config on disk names now, so that mending a
 // script or certificate that made a reload fail leads to another.
-func digest(running *config.Config) fingerprint {
+func survey(running *config.Config) reading {
 	files := running.Files()
 	if onDisk, err := config.Load(running.Source); err == nil {
 		files = onDisk.Files()
 	}
+	files = append(files, upstreamCA(running)...)
+	return reading{files, digest(files)}
+}
+
+func upstreamCA(cfg *config.Config) []string {
+	if cfg.Upstream.CA == "" {
+		return nil
+	}
+	return []string{cfg.Path(cfg.Upstream.CA)}
+}
+
+func digest(files []string) fingerprint {
 	sum := sha256.New()
 	for _, name := range files {
 		text, err := os.ReadFile(name)

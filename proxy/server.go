@@ -38,10 +38,13 @@ type Server struct {
 	clock   commands.Clock
 	room    *waiters.Room
 
-	// view and lastRead are replaced under reloading. The files of lastRead may have been refused.
+	// view, lastRead and refusal are replaced under reloading. refusal is set if the files of lastRead were refused.
 	view      atomic.Pointer[view]
-	lastRead  fingerprint
+	lastRead  reading
+	refusal   atomic.Pointer[error]
 	reloading sync.Mutex
+	// trusted is upstream.ca as it was at the start.
+	trusted fingerprint
 
 	listener  *listener
 	admin     *http.Server
@@ -56,12 +59,15 @@ type Server struct {
 
 // Start listens and serves until Shutdown. An upstream that is down is not an error.
 func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
-	seen := digest(cfg)
+	seen := survey(cfg)
 	settings, err := compile(cfg)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{log: log, started: time.Now(), lastRead: seen, metrics: metrics.New(version.String()), budget: budget.New(log)}
+	s := &Server{
+		log: log, started: time.Now(), lastRead: seen, trusted: digest(upstreamCA(cfg)),
+		metrics: metrics.New(version.String()), budget: budget.New(log),
+	}
 	s.report = policy.NewReport(log, s.metrics.PolicyViolations)
 	if s.listener, err = listen(s, cfg.Listen); err != nil {
 		return nil, fmt.Errorf("cannot listen for clients (set another address with --listen): %w", err)
@@ -103,7 +109,7 @@ func (s *Server) serveAdmin(listener net.Listener) {
 	s.admin = &http.Server{
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		Handler: admin.Handler(admin.Sidecar{
-			Config: func() *config.Config { return s.view.Load().cfg }, Ready: s.ready, Clients: s.listener.count,
+			Config: func() *config.Config { return s.view.Load().cfg }, Ready: s.ready, Refused: s.refused, Clients: s.listener.count,
 			Upstream: s.up, Metrics: s.metrics, Budget: s.budget, Report: s.report,
 		}),
 	}

@@ -59,7 +59,9 @@ groups:
           summary: "{{ $labels.instance }} dropped clients: {{ $labels.reason }}."
 
       - alert: AtomgateReloadFailed
-        expr: sum by (instance) (increase(atomgate_reloads_total{result="error"}[30m])) > 0
+        expr: atomgate_config_refused == 1
+        # A certificate that is replaced before its key fails one reload, and the next mends it.
+        for: 2m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refused a new config, and may fail at its next start. See its log."

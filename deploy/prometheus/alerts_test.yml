@@ -111,11 +111,11 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'atomgate_reloads_total{instance="a",result="error"}', values: 0 0 1 1}
-      - {series: 'atomgate_reloads_total{instance="b",result="ok"}', values: 0 0 1 1}
+      - {series: 'atomgate_config_refused{instance="a"}', values: 0 1x60}
+      - {series: 'atomgate_config_refused{instance="mended"}', values: 0 1x57 0 0}
     alert_rule_test:
       - alertname: AtomgateReloadFailed
-        eval_time: 3m
+        eval_time: 60m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "a refused a new config, and may fail at its next start. See its log."}

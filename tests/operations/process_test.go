@@ -34,7 +34,7 @@ func TestBinary(t *testing.T) {
 		"guards": b.guards, "port in use": b.portInUse, "unix socket": b.unixSocket,
 		"demo": b.demo, "demo interrupted": b.demoInterrupted, "demo without Redis": b.demoWithoutRedis,
 		"SIGHUP": b.sighup, "SIGTERM under load": b.sigtermUnderLoad, "SIGTERM with stalled Redis": b.sigtermStalled,
-		"second interrupt": b.secondInterrupt, "closed log": b.closedLog,
+		"second interrupt": b.secondInterrupt, "closed log": b.closedLog, "piped config": b.pipedConfig,
 		"moved listeners": b.movedListeners, "symlink swap": b.symlinkSwap, "replies in flight": b.repliesInFlight,
 	} {
 		t.Run(name, test)

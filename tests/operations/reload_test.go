@@ -108,6 +108,45 @@ func TestChangedFilesAreReloaded(t *testing.T) {
 	traffic.expectUnbroken(t)
 }
 
+func TestEmptiedConfigIsRefused(t *testing.T) {
+	t.Parallel()
+	gate := testgate.Start(t, testgate.Options{YAML: users("game")})
+	const notice = "The config was not reloaded"
+	rewrite(t, gate, "")
+	awaitMetric(t, gate, "atomgate_config_refused", 1)
+	gate.Dial(t).Expect("-NOAUTH ...", "TRYSPIN", "asha")
+	contains(t, get(t, gate.AdminAddr(), "/"), notice, "the file is empty")
+
+	rewrite(t, gate, "{}")
+	awaitMetric(t, gate, "atomgate_config_refused", 0)
+	gate.Dial(t).Expect("1", "TRYSPIN", "asha")
+	lacks(t, get(t, gate.AdminAddr(), "/"), notice)
+}
+
+func (b binary) pipedConfig(t *testing.T) {
+	listen := testredis.FreeAddr(t)
+	cmd := b.command(nil, "--config", "/dev/stdin", "--upstream", "embedded", "--listen", listen, "--admin", "off")
+	cmd.Stdin = strings.NewReader(users("game"))
+	p := start(t, cmd)
+	p.await(t, "atomgate is listening")
+	p.signal(t, syscall.SIGHUP)
+	p.await(t, "a pipe that was already read")
+	testredis.Dial(t, listen).Expect("-NOAUTH ...", "TRYSPIN", "asha")
+}
+
+func TestChangedUpstreamCAIsNamed(t *testing.T) {
+	t.Parallel()
+	oldCA, _ := certificate(t, 1)
+	newCA, _ := certificate(t, 2)
+	gate := testgate.Start(t, testgate.Options{
+		Upstream: "rediss://" + testredis.FreeAddr(t), YAML: "upstream: {ca: ca.crt}", Files: map[string]string{"ca.crt": oldCA},
+	})
+	testredis.Must(t, gate.Reload())
+	lacks(t, gate.Log(), "upstream.ca")
+	write(t, filepath.Dir(gate.ConfigFile), "ca.crt", newCA)
+	testredis.Eventually(t, "a warning", func() bool { return strings.Contains(gate.Log(), "upstream.ca needs a restart") })
+}
+
 func TestSignalledChangeIsReloadedOnce(t *testing.T) {
 	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{YAML: quota(1)})

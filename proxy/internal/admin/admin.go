@@ -18,6 +18,7 @@ import (
 type Sidecar struct {
 	Config   func() *config.Config
 	Ready    func() error
+	Refused  func() error
 	Clients  func() int
 	Upstream *upstream.Upstream
 	Metrics  *metrics.Metrics

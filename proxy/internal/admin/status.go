@@ -88,6 +88,7 @@ type status struct {
 	Uptime, RateSpan time.Duration
 	Clients, MaxRows int
 	NotReady         error
+	ConfigRefused    error
 	Audit, Embedded  bool
 	Facts            *upstream.Facts
 	Masters          []upstream.Master
@@ -134,7 +135,7 @@ func (p *statusPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The only error left after parsing is a client that went away.
 	_ = statusTemplate.Execute(w, status{
 		Version: version.String(), Uptime: time.Since(p.started).Round(time.Second), RateSpan: span.Round(time.Second),
-		Clients: p.Clients(), MaxRows: maxRows, NotReady: p.Ready(),
+		Clients: p.Clients(), MaxRows: maxRows, NotReady: p.Ready(), ConfigRefused: p.Refused(),
 		Audit: cfg.Source.Audit, Embedded: cfg.Upstream.URL == config.Embedded,
 		Facts: p.Upstream.Facts(), Masters: p.Upstream.Masters(), Commands: firstRows(commands),
 		Scripts: firstRows(p.Budget.Summaries()), Slow: firstRows(p.Budget.Log.Entries()), Findings: firstRows(p.Report.Findings()),

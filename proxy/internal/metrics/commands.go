@@ -15,22 +15,30 @@ import (
 // Result classifies a reply.
 type Result uint8
 
-var resultNames = [...]string{"ok", "error", "refused", "unavailable", "uncertain"}
+const (
+	succeeded Result = iota
+	failed
+	refused
+	unavailable
+	uncertain
+)
+
+var resultNames = [...]string{succeeded: "ok", failed: "error", refused: "refused", unavailable: "unavailable", uncertain: "uncertain"}
 
 // ResultOf classifies a reply by its first word.
 func ResultOf(reply resp.Raw) Result {
 	if !reply.IsError() {
-		return 0
+		return succeeded
 	}
 	switch string(reply.Word()) {
 	case "POLICY", "CROSSSLOT", "BUDGET", "NOAUTH", "WRONGPASS", "NOPERM":
-		return 2
+		return refused
 	case "UNAVAILABLE":
-		return 3
+		return unavailable
 	case "UNCERTAIN":
-		return 4
+		return uncertain
 	}
-	return 1
+	return failed
 }
 
 var bounds = [...]time.Duration{
@@ -118,10 +126,10 @@ func (m *Metrics) Totals() []Total {
 	var totals []Total
 	m.commands.each(func(c *Command) {
 		total := Total{Name: c.name, TotalDurations: time.Duration(c.duration.micros.Load()) * time.Microsecond}
-		for i := 1; i < len(c.results); i++ {
+		for i := int(failed); i < len(c.results); i++ {
 			total.Errors += c.results[i].Load()
 		}
-		if total.Calls = total.Errors + c.results[0].Load(); total.Calls > 0 {
+		if total.Calls = total.Errors + c.results[succeeded].Load(); total.Calls > 0 {
 			totals = append(totals, total)
 		}
 	})

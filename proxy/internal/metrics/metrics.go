@@ -25,6 +25,7 @@ type Metrics struct {
 	UpstreamUp       *prometheus.GaugeVec
 	UpstreamErrors   *prometheus.CounterVec
 	Reloads          *prometheus.CounterVec
+	ConfigRefused    prometheus.Gauge
 
 	commands commandSet
 }
@@ -67,7 +68,8 @@ func New(version string) *Metrics {
 		}, []string{"node"}),
 		UpstreamErrors: preset("atomgate_upstream_errors_total", "Failed dials, broken links, redirects, and calls that Redis turned away for now.",
 			"kind", "dial", "link", "redirect", "refused"),
-		Reloads: preset("atomgate_reloads_total", "Reloads of the config.", "result", "ok", "error"),
+		Reloads:       preset("atomgate_reloads_total", "Reloads of the config.", "result", "ok", "error"),
+		ConfigRefused: gauge("atomgate_config_refused", "Whether the last reload failed, which leaves an earlier config in force."),
 	}
 	auto.NewGauge(prometheus.GaugeOpts{
 		Name: "atomgate_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},
