@@ -17,10 +17,7 @@ mkdir -p "$dist"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
-contents=(docs config/example.yaml config/*.lua deploy/kubernetes.yaml deploy/prometheus deploy/grafana)
-for optional in README.md LICENSE; do
-  [ ! -f "$optional" ] || contents+=("$optional")
-done
+contents=(README.md docs config/example.yaml config/*.lua deploy/kubernetes.yaml deploy/prometheus deploy/grafana)
 
 archives=()
 for platform in "$@"; do
@@ -34,8 +31,6 @@ for platform in "$@"; do
   archives+=("$name.tar.gz")
 done
 
-# macOS has shasum and no sha256sum.
-checksum=(sha256sum)
-command -v sha256sum >/dev/null || checksum=(shasum -a 256)
 cd "$dist"
-"${checksum[@]}" "${archives[@]}" | tee "atomgate-$version.sha256"
+# macOS has no sha256sum.
+shasum -a 256 "${archives[@]}" | tee "atomgate-$version.sha256"

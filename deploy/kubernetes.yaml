@@ -32,7 +32,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9380"
     spec:
-      # Covers the application's shutdown and then the sidecar's: limits.drain + upstream.timeout + 1s.
+      # Covers the application's shutdown and then the sidecar's: limits.drain + 1s.
       terminationGracePeriodSeconds: 30
       initContainers:
         - name: atomgate
