@@ -15,6 +15,8 @@ const (
 	defaultUser = "default"
 	// maxLabel bounds a client's name, and its library's name and version.
 	maxLabel = 256
+	// usualDBs is how many databases Redis has by default.
+	usualDBs = 16
 )
 
 func (c *client) hello(w *resp.Writer, args [][]byte) error {
@@ -166,10 +168,16 @@ func (c *client) selectDB(w *resp.Writer, args [][]byte) error {
 		return errs.ErrNotInt
 	case db != 0 && c.server.up.Cluster():
 		return errs.Bad("SELECT is not allowed in cluster mode")
-	case c.view.embedded() && (db < 0 || db > 15): // The store has no limit of its own.
+	case db < 0, c.view.embedded() && db >= usualDBs: // The store has no limit of its own.
 		return errs.Bad("DB index is out of range")
 	}
-	if err := c.server.up.CheckDB(int(db)); err != nil {
+	// Some clients, ioredis for one, go on after a failed SELECT, and would write to the wrong database
+	// once Redis is back. Each database costs a lane, so only the usual ones are taken on trust.
+	switch asked, err := c.server.up.CheckDB(int(db)); {
+	case asked && err != nil:
+		return err
+	case !asked && db >= usualDBs:
+		c.hangUp()
 		return err
 	}
 	next := c.identity

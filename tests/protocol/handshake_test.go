@@ -78,8 +78,7 @@ func TestHandshakeWhileTheUpstreamIsDown(t *testing.T) {
 		checkHandshake(t, gate)
 		converse(t, gate.Dial(t), `
 			INFO atomgate => ...upstream_state:down...
-			GET k => -UNAVAILABLE ...
-			SELECT 1 => -UNAVAILABLE ...`)
+			GET k => -UNAVAILABLE ...`)
 	})
 	t.Run("later", func(t *testing.T) {
 		server := testredis.Server(t)

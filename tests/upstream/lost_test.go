@@ -186,3 +186,22 @@ func TestUpstreamDownAtStart(t *testing.T) {
 	await(t, c, "0", "EXISTS", "{p}:spins", "n")
 	await(t, c, "1", "TRYSPIN", "p")
 }
+
+func TestSelectDuringAnOutageNeverLeadsToAnotherDatabase(t *testing.T) {
+	t.Parallel()
+	server := testredis.Server(t, "--databases", "4")
+	server.Kill()
+	gate := start(t, server.URL(), hasty)
+	present, absent, unusual := gate.Dial(t), gate.Dial(t), gate.Dial(t)
+	present.Expect("OK", "SELECT", "1")
+	absent.Expect("OK", "SELECT", "9")
+	unusual.Expect("-UNAVAILABLE ...", "SELECT", "16")
+	unusual.ExpectClosed()
+
+	testredis.Must(t, server.Restart(launch.LoseData))
+	await(t, present, "OK", "SET", "k", "v")
+	await(t, absent, "-UNAVAILABLE ...DB index is out of range...", "SET", "k", "other")
+	direct := testredis.Dial(t, server.Addr())
+	send(direct, "DBSIZE", "SELECT 1", "GET k")
+	expect(t, direct, "0", "OK", `"v"`)
+}

@@ -190,22 +190,23 @@ func (s *Stream) Read() (resp.Raw, error) { return s.link.read() }
 // Close ends the connection, and any Read on it.
 func (s *Stream) Close() { s.link.close() }
 
-// CheckDB returns Redis's error, if any, for selecting a database.
-func (u *Upstream) CheckDB(db int) error {
-	if db >= 0 && int64(db) <= u.highestDB.Load() {
-		return nil
+// CheckDB returns Redis's error, if any, for selecting a database. If Redis could not be asked, the error says why.
+func (u *Upstream) CheckDB(db int) (asked bool, err error) {
+	if int64(db) <= u.highestDB.Load() {
+		return true, nil
 	}
 	j := job{node: u.masters.Load().owner(anySlot, ""), cause: errNoOwner}
-	if j.node != nil {
-		var l *link
-		if l, j.cause = j.node.dial(u.ctx, Mode{DB: db}); j.cause == nil {
-			j.node.giveBack(l)
-			u.highestDB.Store(int64(db))
-			return nil
-		}
+	if j.node == nil {
+		return false, errs.Unavailable(u.Trouble())
 	}
-	if refused, ok := errors.AsType[*refusal](j.cause); ok && refused.selectDB {
-		return refused
+	var l *link
+	if l, j.cause = j.node.dial(u.ctx, Mode{DB: db}); j.cause == nil {
+		j.node.giveBack(l)
+		u.highestDB.Store(int64(db))
+		return true, nil
 	}
-	return errs.Unavailable(j.why())
+	if refused, ok := errors.AsType[*refusal](j.cause); ok && refused.selectDB && string(refused.reply.Word()) != "BUSY" {
+		return true, refused
+	}
+	return false, errs.Unavailable(j.why())
 }
