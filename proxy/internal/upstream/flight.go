@@ -189,7 +189,11 @@ func (f *flight) measure(u *unit) error {
 // answer gives j its reply. An error that Redis itself made, and no script, may prove that j did not run.
 func (f *flight) answer(j *job, reply resp.Raw, fromRedis bool) {
 	j.call.Reply, j.state = j.group.keep(reply), answered
-	if !fromRedis || !reply.IsError() {
+	if !reply.IsError() {
+		return
+	} else if !fromRedis {
+		// This is no reason to resend, but clients that send only scripts must not be kept on a replica.
+		f.demoted = f.demoted || bytes.Contains(reply, []byte("READONLY You can't write"))
 		return
 	}
 	switch string(reply.Word()) {
