@@ -35,8 +35,11 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string {
-	if !r.selectDB && string(r.reply.Word()) == "ERR" { // An "unknown command" error would repeat the password.
+	switch word := string(r.reply.Word()); {
+	case word == "ERR" && !r.selectDB: // An "unknown command" error would repeat the password.
 		return "the server refused HELLO; atomgate needs Redis 6.2 or later, and a free client slot"
+	case word == "NOAUTH": // Redis's words would send the application to its own login.
+		return "NOAUTH: atomgate needs its password; set ATOMGATE_UPSTREAM_PASSWORD or upstream.password_file"
 	}
 	return string(r.reply.Text())
 }

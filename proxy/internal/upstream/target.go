@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +19,8 @@ import (
 
 	"github.com/atomgate/atomgate/config"
 )
+
+var onlyDB = regexp.MustCompile(`^db=\d+$`)
 
 // Dialer opens a connection to one server.
 type Dialer func(ctx context.Context, network, addr string) (net.Conn, error)
@@ -33,15 +37,9 @@ type Target struct {
 
 // NewTarget checks the upstream section of cfg, and the files that it names, without dialling.
 func NewTarget(cfg *config.Config) (*Target, error) {
-	url := cmp.Or(cfg.Upstream.URL, "sentinel")
-	if !strings.Contains(url, "://") {
-		url = "redis://" + url
-	}
-	options, err := redis.ParseURL(url)
+	options, err := parseURL(cmp.Or(cfg.Upstream.URL, "sentinel"))
 	if err != nil {
-		// The library's error would repeat the URL, and with it the password.
-		return nil, errors.New("upstream.url must look like redis://[USER:PASSWORD@]HOST:PORT[/DB], rediss://... or unix:///PATH, " +
-			"with any of @ / # ? % in a password percent-encoded")
+		return nil, err
 	}
 	t := &Target{cfg: cfg, options: options, timeout: time.Duration(cfg.Upstream.Timeout)}
 	if err := t.secure(); err != nil {
@@ -53,6 +51,30 @@ func NewTarget(cfg *config.Config) (*Target, error) {
 	}
 	_, err = t.sentinelPassword()
 	return t, err
+}
+
+// parseURL refuses what go-redis would take in a way that the writer cannot have meant. No error repeats the URL, which may hold a password.
+func parseURL(url string) (*redis.Options, error) {
+	if !strings.Contains(url, "://") {
+		url = "redis://" + url
+	}
+	options, err := redis.ParseURL(url)
+	if err != nil || strings.Contains(url, "#") || (options.Network == "tcp" && !isServer(options.Addr)) {
+		return nil, errors.New("upstream.url must look like redis://[USER:PASSWORD@]HOST:PORT[/DB], rediss://... or unix:///PATH, " +
+			"with one host, no $VARIABLE, and any of @ / # ? % in a password percent-encoded")
+	}
+	// Of go-redis's options, most would do nothing here, and skip_verify would turn off the check of the certificate.
+	if _, query, found := strings.Cut(url, "?"); found && !onlyDB.MatchString(query) {
+		return nil, errors.New("upstream.url takes no option but ?db=N; see upstream.timeout and upstream.ca, and write a ? in a password as %3F")
+	}
+	return options, nil
+}
+
+// isServer tells an address from a bare port, a list of hosts, or a variable that nothing has expanded.
+func isServer(addr string) bool {
+	host, port, _ := net.SplitHostPort(addr)
+	_, err := strconv.ParseUint(port, 10, 16)
+	return err == nil && strings.Trim(host, "0123456789") != "" && !strings.ContainsAny(host, ",;$")
 }
 
 func (t *Target) secure() (err error) {
