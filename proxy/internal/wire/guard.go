@@ -23,7 +23,7 @@ const (
 	readBuffer = 64 << 10
 	// moreComing is how long replies are held for the rest of a pipeline that is still arriving.
 	moreComing = time.Millisecond
-	// farewell bounds the wait for a client to take its last replies.
+	// farewell bounds the wait for a client that has stopped taking its last replies.
 	farewell = 5 * time.Second
 )
 
@@ -252,7 +252,7 @@ func (g *Guard) part() {
 	_ = socket.SetDeadline(time.Now().Add(farewell))
 	var dropping sync.WaitGroup
 	dropping.Go(func() { _, _ = io.Copy(io.Discard, socket) })
-	g.spool.wait()
+	g.spool.wait(func() { _ = socket.SetDeadline(time.Now().Add(farewell)) })
 	if secured, ok := g.Conn.(*tls.Conn); ok {
 		_ = secured.CloseWrite()
 	}

@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +13,9 @@ import (
 // ErrBacklog reports a peer that has left too much unread.
 var ErrBacklog = errors.New("the client has left more than max_client_output unread")
 
+// maxPiece is the most of the backlog that is sent as one step, so that a slow reader is seen to make progress.
+const maxPiece = 256 << 10
+
 // Spool is a connection whose Write never blocks: what the peer is not ready
 // for is kept, and sent by a goroutine that exists only meanwhile. A client can
 // therefore write any number of commands before it reads the first reply.
@@ -20,7 +24,7 @@ type Spool struct {
 	limit atomic.Int64
 
 	mu      sync.Mutex
-	drained sync.Cond
+	sent    sync.Cond
 	backlog net.Buffers
 	held    int
 	err     error
@@ -29,7 +33,7 @@ type Spool struct {
 // NewSpool wraps conn, with no limit on the backlog.
 func NewSpool(conn net.Conn) *Spool {
 	s := &Spool{Conn: socket.New(conn)}
-	s.drained.L = &s.mu
+	s.sent.L = &s.mu
 	return s
 }
 
@@ -62,8 +66,10 @@ func (s *Spool) keep(p []byte) {
 	s.held += len(p)
 	if last := len(s.backlog) - 1; last >= 0 && len(s.backlog[last])+len(p) <= 32<<10 {
 		s.backlog[last] = append(s.backlog[last], p...)
-	} else {
-		s.backlog = append(s.backlog, append([]byte(nil), p...))
+		return
+	}
+	for piece := range slices.Chunk(p, maxPiece) {
+		s.backlog = append(s.backlog, slices.Clone(piece))
 	}
 }
 
@@ -79,23 +85,26 @@ func (s *Spool) drain() {
 		if s.held -= len(piece); s.err == nil {
 			s.err = err
 		}
+		s.sent.Broadcast()
 	}
 	s.backlog, s.held = nil, 0
-	s.drained.Broadcast()
+	s.sent.Broadcast()
 }
 
 // wait returns when the backlog is sent, or the connection has failed or passed its write deadline.
-func (s *Spool) wait() {
+// It calls progressed as pieces go out.
+func (s *Spool) wait(progressed func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.held > 0 {
-		s.drained.Wait()
+		s.sent.Wait()
+		progressed()
 	}
 }
 
 // Close drops the backlog.
 func (s *Spool) Close() error {
 	err := s.Conn.Close()
-	s.wait()
+	s.wait(func() {})
 	return err
 }
