@@ -27,13 +27,7 @@ func (c *client) admit(r *request) error {
 	if err := c.checkState(r.entry); err != nil {
 		return err
 	}
-	if err := c.permitCommand(r); err != nil {
-		return err
-	}
-	if err := c.plan(r); err != nil {
-		return err
-	}
-	if err := c.permitKeys(r); err != nil {
+	if err := c.permit(r); err != nil {
 		return err
 	}
 	if err := c.checkPolicy(r); err != nil {
@@ -43,6 +37,17 @@ func (c *client) admit(r *request) error {
 		return c.server.budget.Admit(r.script, c.user)
 	}
 	return nil
+}
+
+// permit plans a request, if its user may run it on those keys.
+func (c *client) permit(r *request) error {
+	if err := c.permitCommand(r); err != nil {
+		return err
+	}
+	if err := c.plan(r); err != nil {
+		return err
+	}
+	return c.permitKeys(r)
 }
 
 // route admits the last pending request, and runs it now unless it can go with the rest.
@@ -67,7 +72,7 @@ func (c *client) route(r *request) {
 }
 
 func (c *client) lookUp(r *request) (err error) {
-	if r.entry, err = c.view.lookUp(r.args); r.entry != c.view.unknown || c.view.facts != nil {
+	if r.entry, err = c.view.lookUp(r.args); c.view.facts != nil || !r.entry.standIn {
 		return err
 	}
 	if c.stranger() {

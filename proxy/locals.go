@@ -75,6 +75,11 @@ func refused(name, reason string) entry {
 
 // addLocals lays the local commands over the upstream's.
 func (v *view) addLocals() {
+	for name, reason := range map[string]string{"ACL": "only ACL WHOAMI is available here", "CONFIG": "only the slowlog-* settings are available here"} {
+		if v.entries[name] == nil {
+			v.entries[name] = &entry{name: name, arity: -2, standIn: true, refusal: errs.Bad(reason)}
+		}
+	}
 	for _, e := range locals() {
 		parent, word, isSub := strings.Cut(e.name, "|")
 		replaced := v.entries[parent]
@@ -90,10 +95,6 @@ func (v *view) addLocals() {
 		}
 	}
 	config := v.entries["CONFIG"]
-	if config == nil {
-		config = &entry{name: "CONFIG", arity: -2, refusal: errs.Bad("only the slowlog-* settings are available here")}
-		v.entries[config.name] = config
-	}
 	config.divert = onSlowlog
 	config.aside = &entry{name: "CONFIG", arity: -3, categories: adminCategories, local: (*client).configSlowlog}
 }

@@ -55,6 +55,8 @@ type entry struct {
 	local   func(c *client, w *resp.Writer, args [][]byte) error
 	redis   *catalog.Command
 	refusal error
+	// standIn marks a name that the upstream's table lacks, which proves nothing until that table has come.
+	standIn bool
 	// divert, if set, names a local entry that takes some uses of the command.
 	divert func(args [][]byte) bool
 	aside  *entry
@@ -94,7 +96,7 @@ func (s *Server) currentView() *view {
 func (s *Server) newView(settings *settings) *view {
 	v := &view{
 		settings: settings, facts: s.up.Facts(), rules: policy.New(settings.cfg, settings.table.Manager, s.report),
-		entries: map[string]*entry{}, unknown: &entry{metrics: s.metrics.Command("(unknown)")}, clientScripts: s.metrics.Command("(client)"),
+		entries: map[string]*entry{}, unknown: &entry{standIn: true, metrics: s.metrics.Command("(unknown)")}, clientScripts: s.metrics.Command("(client)"),
 	}
 	if v.facts != nil {
 		table := catalog.Parse(v.facts.Commands)
