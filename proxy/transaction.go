@@ -3,6 +3,7 @@ package proxy
 import (
 	"bytes"
 	"strings"
+	"time"
 
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/call"
@@ -16,6 +17,8 @@ import (
 // queuedOverhead is about the memory of a queued request beyond its bytes.
 const queuedOverhead = 400
 
+var errWaitInMulti = errs.Bad("LOCK.ACQUIRE cannot wait inside MULTI; leave out WAIT, and give REPLICAS 0 if locks.replicas is set")
+
 // transaction is a client's MULTI and WATCH. Its commands stay here until EXEC
 // and then go in one piece, so only WATCH needs a connection of its own.
 type transaction struct {
@@ -25,6 +28,8 @@ type transaction struct {
 	unsubscribes bool
 	queued       []request
 	size         int
+	// settings are those in force at MULTI.
+	settings *settings
 	// anchor is the first key, which picks the slot.
 	anchor []byte
 
@@ -63,7 +68,7 @@ func (c *client) multi(w *resp.Writer, _ [][]byte) error {
 	if c.tx.open {
 		return errs.Bad("MULTI calls can not be nested")
 	}
-	c.tx.open = true
+	c.tx.open, c.tx.settings = true, c.view.settings
 	w.Raw(resp.OK)
 	return nil
 }
@@ -108,7 +113,7 @@ func (c *client) enqueue(r *request) error {
 	tx.size += len(kept.Raw) + queuedOverhead + 24*len(r.args)
 	switch {
 	case r.plan.Wait != nil:
-		r.refusal = errs.Bad("LOCK.ACQUIRE cannot wait inside MULTI; leave out WAIT, and give REPLICAS 0 if locks.replicas is set")
+		r.refusal = errWaitInMulti
 	case r.entry.spread != nil && !r.entry.spread.bySlot && c.server.up.Cluster():
 		r.refusal = errs.Bad(r.entry.name + " goes to every master of the cluster, so it cannot be part of a transaction")
 	case r.entry.traits&aheadOfExec != 0 && (c.subs != nil || tx.unsubscribes):
@@ -205,6 +210,11 @@ func (c *client) assemble(tx *transaction) (*call.Call, error) {
 	whole := &call.Call{Transaction: true, Key: tx.anchor, ReadOnly: true}
 	for i := range tx.queued {
 		r := &tx.queued[i]
+		if tx.settings != c.view.settings {
+			if err := c.permitAgain(r); err != nil {
+				return nil, err
+			}
+		}
 		if r.entry.local != nil {
 			continue
 		}
@@ -221,6 +231,20 @@ func (c *client) assemble(tx *transaction) (*call.Call, error) {
 	return whole, nil
 }
 
+// permitAgain keeps an open MULTI from holding on to a right or a command that a reload took away.
+func (c *client) permitAgain(r *request) error {
+	e, err := c.view.lookUp(r.args)
+	if err != nil {
+		return err
+	}
+	*r = request{entry: e, args: r.args}
+	r.plan.Call.Frame = resp.Command(r.args...)
+	if err = c.permit(r); err == nil && r.plan.Wait != nil {
+		return errWaitInMulti
+	}
+	return err
+}
+
 func (c *client) answerQueued(w *resp.Writer, queued []request, replies resp.Cursor) {
 	w.Array(len(queued))
 	for i := range queued {
@@ -235,8 +259,7 @@ func (c *client) answerQueued(w *resp.Writer, queued []request, replies resp.Cur
 	}
 }
 
-// spendWhole charges a transaction, which can only be timed whole: to its one
-// script, so that MULTI is no way around a quarantine, or else to EXEC.
+// spendWhole charges a transaction, which can only be timed whole: to its one command, or else to EXEC and its scripts.
 func (c *client) spendWhole(queued []request, whole *call.Call) {
 	if !whole.Timed {
 		return
@@ -250,6 +273,29 @@ func (c *client) spendWhole(queued []request, whole *call.Call) {
 	}
 	if whole.Queued > 1 {
 		only = &request{entry: c.view.entries["EXEC"], args: names, script: c.server.budget.Own("EXEC", budget.Builtin, 0)}
+		c.spendShares(queued, whole)
 	}
 	c.spend(only, whole)
+}
+
+// spendShares divides a transaction's time among its scripts in proportion to their budgets, so that
+// MULTI is no way around a quarantine: all overrun if it took longer than their budgets together.
+func (c *client) spendShares(queued []request, whole *call.Call) {
+	if whole.Sharers == 0 {
+		return
+	}
+	accounts, calls, allowed := c.server.budget, map[*budget.Script]int{}, 0.0
+	for i := range queued {
+		if r := &queued[i]; r.script != nil && string(r.plan.Call.Reply.Word()) != "NOSCRIPT" {
+			calls[r.script]++
+			allowed += float64(accounts.Limit(r.script))
+		}
+	}
+	for script, n := range calls {
+		if script.Origin != budget.Builtin {
+			share := time.Duration(float64(whole.Took) * float64(accounts.Limit(script)) / allowed)
+			script.Spend(share, n)
+			accounts.Judge(script, c.user, share)
+		}
+	}
 }

@@ -86,6 +86,41 @@ func TestRotationAndRevocation(t *testing.T) {
 	old.Expect("-NOAUTH ...", "GET", "k")
 }
 
+func TestAReloadReachesQueuedCommands(t *testing.T) {
+	game := func(rest string) string { return patient + "users:\n" + user("game", rest) }
+	g := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: game("")})
+	c := login(t, g, "game")
+	for _, step := range []struct{ after, want string }{
+		{game("commands: [TRYSPIN]"), "-EXECABORT ... NOPERM ... 'incr' command"},
+		{game(`keys: ["{p}:n"]`), "-EXECABORT ... NOPERM ... '{p}:spins' key"},
+		{game(`keys: ["{p}:*"]`), "[1 PONG 1]"},
+	} {
+		reload(t, g, game(""))
+		c.Expect("OK", "MULTI")
+		expectAll(c, "QUEUED", "INCR {p}:n", "PING", "TRYSPIN p")
+		reload(t, g, step.after)
+		c.Expect(step.want, "EXEC")
+	}
+
+	c.Expect("OK", "MULTI")
+	c.Expect("QUEUED", "LOCK.ACQUIRE", "p", "t", "1h")
+	reload(t, g, game("")+"locks: {replicas: 1}")
+	c.Expect("-EXECABORT ... cannot wait inside MULTI...", "EXEC")
+}
+
+func TestWhoAmINeedsNoRedis(t *testing.T) {
+	users := "users:\n" + user("game", "")
+	embedded := login(t, testgate.Start(t, testgate.Options{YAML: users}), "game")
+	embedded.Expect(`"game"`, "ACL", "WHOAMI")
+	embedded.Expect("-ERR only ACL WHOAMI ...", "ACL", "LIST")
+
+	g := testgate.Start(t, testgate.Options{Upstream: "redis://" + testredis.FreeAddr(t), YAML: "upstream: {timeout: 100ms}\n" + users})
+	c := login(t, g, "game")
+	c.Expect(`"game"`, "ACL", "WHOAMI")
+	expectAllowed(t, c, "CONFIG GET slowlog-max-len")
+	expectAll(c, "-UNAVAILABLE ...", "ACL LIST", "CONFIG GET maxmemory")
+}
+
 func TestRequestsAreSmallBeforeAuth(t *testing.T) {
 	g := testgate.Start(t, testgate.Options{YAML: "users:\n" + user("game", "")})
 	stranger := g.Dial(t)

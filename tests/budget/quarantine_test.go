@@ -53,6 +53,7 @@ func TestQuarantine(t *testing.T) {
 	tests := map[string]func(*testing.T, string){
 		"by user and script": testByUserAndScript, "built-ins and action log": testNeverRefused,
 		"a command's own budget": testOwnBudget, "transactions": testTransactions, "cooldown": testCooldown,
+		"shared transactions": testSharedTransactions,
 	}
 	for kind, url := range map[string]string{"single": testredis.Server(t).URL(), "cluster": testredis.Cluster(t, launch.ClusterOptions{}).URL()} {
 		for name, test := range tests {
@@ -116,12 +117,6 @@ func testOwnBudget(t *testing.T, url string) {
 
 func testTransactions(t *testing.T, url string) {
 	c := start(t, url, strict).Dial(t)
-	c.Expect("OK", "MULTI")
-	c.Expect("QUEUED", "GET", "k")
-	c.Expect("QUEUED", "EVAL", burn, "1", "k", some)
-	c.Expect("[nil 1]", "EXEC")
-	c.Expect(`[[... ["EXEC" "GET" "EVAL"] ...]]`, "SLOWLOG", "GET")
-	expectAccount(t, c, "EXEC", "builtin", 1, 1, "ok")
 	for range 2 {
 		c.Expect("OK", "MULTI")
 		c.Expect("QUEUED", "EVAL", burn, "1", "k", some)
@@ -132,6 +127,31 @@ func testTransactions(t *testing.T, url string) {
 	c.Expect("-BUDGET ...", "EVAL", burn, "1", "k", some)
 	c.Expect("-EXECABORT ...", "EXEC")
 	c.Expect("nil", "GET", "k")
+}
+
+func testSharedTransactions(t *testing.T, url string) {
+	yaml := strict + "commands:\n" + custom("LOOSE", "1h")
+	c := start(t, url, yaml).Dial(t)
+	for range 2 {
+		c.Expect("OK", "MULTI")
+		c.Expect("QUEUED", "GET", "k")
+		repeat(c, 2, "QUEUED", "EVAL", burn, "1", "k", some)
+		c.Expect("QUEUED", "EVALSHA", strings.Repeat("0", 40), "0")
+		c.Expect("[nil 1 1 -NOSCRIPT ...]", "EXEC")
+	}
+	c.Expect(`[[... ["EXEC" "GET" "EVAL" "EVAL" "EVALSHA"] ...]]`, "SLOWLOG", "GET", "1")
+	expectAccount(t, c, "EXEC", "builtin", 2, 2, "ok")
+	expectAccount(t, c, burnSHA, "client", 4, 2, "quarantined")
+	c.Expect("-BUDGET ...", "EVAL", burn, "1", "k", some)
+	c.Expect("-NOSCRIPT ...", "EVALSHA", strings.Repeat("0", 40), "0")
+
+	// A script that is allowed to be slow brings no strikes on its neighbour.
+	c = start(t, url, yaml).Dial(t)
+	c.Expect("OK", "MULTI")
+	c.Expect("QUEUED", "LOOSE", some)
+	c.Expect("QUEUED", "EVAL", burn, "0", "1")
+	c.Expect("[1 1]", "EXEC")
+	expectAccount(t, c, burnSHA, "client", 1, 0, "ok")
 }
 
 func testCooldown(t *testing.T, url string) {
