@@ -22,13 +22,15 @@ type spread struct {
 	join   func(w *resp.Writer, r *request)
 	// anyMay is set when one master's success is enough.
 	anyMay bool
+	// asks is set for a command that changes nothing, although the upstream's table does not call it read-only.
+	asks bool
 }
 
 var (
 	counted   = &spread{bySlot: true, join: joinSum}
 	everyOne  = &spread{join: joinFirst}
 	anyOne    = &spread{join: joinFirst, anyMay: true}
-	listedAll = &spread{join: joinLists}
+	listedAll = &spread{join: joinLists, asks: true}
 	walked    = &spread{}
 )
 
@@ -36,9 +38,9 @@ var spreads = map[string]*spread{
 	"MGET": {bySlot: true, join: joinValues}, "DEL": counted, "UNLINK": counted, "EXISTS": counted, "TOUCH": counted,
 	"SCAN": walked, "DBSIZE": {join: joinSum}, "KEYS": listedAll, "RANDOMKEY": {join: joinRandom},
 	"FLUSHALL": everyOne, "FLUSHDB": everyOne, "CONFIG|SET": everyOne,
-	"SCRIPT|LOAD": everyOne, "SCRIPT|FLUSH": everyOne, "SCRIPT|KILL": anyOne, "SCRIPT|EXISTS": {join: joinEach(func(a, b int64) int64 { return a & b })},
+	"SCRIPT|LOAD": everyOne, "SCRIPT|FLUSH": everyOne, "SCRIPT|KILL": anyOne, "SCRIPT|EXISTS": {join: joinEach(func(a, b int64) int64 { return a & b }), asks: true},
 	"FUNCTION|LOAD": everyOne, "FUNCTION|DELETE": everyOne, "FUNCTION|FLUSH": everyOne, "FUNCTION|RESTORE": everyOne, "FUNCTION|KILL": anyOne,
-	"PUBSUB|SHARDCHANNELS": listedAll, "PUBSUB|SHARDNUMSUB": {join: joinEach(func(a, b int64) int64 { return a + b })},
+	"PUBSUB|SHARDCHANNELS": listedAll, "PUBSUB|SHARDNUMSUB": {join: joinEach(func(a, b int64) int64 { return a + b }), asks: true},
 }
 
 // spread routes the last pending request. One without keys has no slot to keep its order in, so it runs alone.
@@ -129,7 +131,7 @@ func (c *client) gather(r *request) {
 		how.join(&c.out, r)
 	case how.anyMay && slices.ContainsFunc(r.parts, func(part call.Call) bool { return !failed(part) }):
 		c.out.Raw(resp.OK)
-	case touched && !r.plan.Call.ReadOnly:
+	case touched && !r.plan.Call.ReadOnly && !how.asks:
 		cause, _, _ := bytes.Cut(r.parts[failure].Reply.Text(), []byte("; the command"))
 		c.out.Error(errs.Uncertain("only part of the cluster confirmed it (" + string(cause) + ")"))
 	default:

@@ -125,4 +125,9 @@ func TestAClusterLooksLikeOneServer(t *testing.T) {
 			a DEL a b => -UNCERTAIN only part of the cluster confirmed it (NOREPLICAS ...
 			a GET a => nil`)
 	})
+
+	t.Run("a question that only some masters answer gets their error", func(t *testing.T) {
+		testredis.Dial(t, cluster.Nodes[0].Addr()).Expect("OK", "ACL", "SETUSER", "default", "-script")
+		play(t, gate, `a SCRIPT EXISTS none => -NOPERM ...`)
+	})
 }
