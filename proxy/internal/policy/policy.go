@@ -142,7 +142,7 @@ func (r *Rules) checkCommand(u *Use) error {
 		} else if strings.HasPrefix(u.Command, "FLUSH") {
 			fix = "use SCAN and UNLINK on your own keys"
 		}
-		return r.violate(r.dangerous, u, key, strings.ReplaceAll(u.Command, "|", " ")+" can stall or change the whole server", fix)
+		return r.violate(r.dangerous, u, key, strings.ReplaceAll(u.Command, "|", " ")+" can stall, change or expose the whole server", fix)
 	case u.Traits&RawScript != 0 && r.rawScript.on():
 		return r.violate(r.rawScript, u, key, u.Command+" can touch keys that it does not declare",
 			"use a built-in command, or have the script added under commands in the config")
