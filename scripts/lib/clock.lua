@@ -4,7 +4,11 @@ local instant
 
 local function now_us()
   if not instant then
-    local time = call('TIME')
+    local time = redis.pcall('TIME')
+    -- Some versions of Redis do not say which command of a script they refused.
+    if time.err then
+      error({err = "ERR this command needs Redis's clock, but Redis refuses TIME to atomgate; give the upstream user +time"})
+    end
     instant = time[1] * 1000000 + tonumber(time[2])
   end
   return instant

@@ -164,6 +164,27 @@ func TestATakeInTheLastMillisecondCounts(t *testing.T) {
 	}
 }
 
+func TestWithoutTimeNothingIsWritten(t *testing.T) {
+	t.Parallel()
+	server := testredis.Server(t)
+	direct := testredis.Dial(t, server.Addr())
+	direct.Expect("OK", words("ACL SETUSER timeless on >secret ~* +@all -time")...)
+	c := startDeclared(t, "redis://timeless:secret@"+server.Addr()).Dial(t)
+	const refused = "-ERR this command needs Redis's clock...+time"
+	for _, command := range []string{
+		"TRYSPIN p ID r", "TRYSPIN p 5 day", "QUOTA.TAKE small p AND large ID r", "QUOTA.TAKE small p AND monthly",
+		"CL.THROTTLE k 1 1 1", "BOARD.INCR a:season m 1 ID r", "LOCK.ACQUIRE l t 1h", "LOCK.ACQUIRE l t 1h WAIT 1h",
+	} {
+		reply := c.Do(words(command)...)
+		if keys := allKeys(direct, "*"); !reply.Matches(refused) || len(keys) > 0 {
+			t.Fatalf("%s: got %v, and it left %q", command, reply, keys)
+		}
+	}
+	c.Expect("1", "TRYSPIN", "p")
+	c.Expect(refused, words("TRYSPIN p ID r")...)
+	direct.Expect(`"1"`, "GET", "{p}:spins")
+}
+
 func TestWaitingRetryAfterIsEnough(t *testing.T) {
 	onRealStores(t, func(t *testing.T, url string) {
 		c := startGate(t, url, "").Dial(t)
