@@ -37,7 +37,7 @@ func (t *Table) declareBoards(declared []config.Board) error {
 		}
 		if cfg.Period != "" {
 			var err error
-			if b.periods, err = calendarOf(calendar.Unit(cfg.Period), cfg.Timezone); err != nil {
+			if b.periods, err = t.calendars.of(calendar.Unit(cfg.Period), cfg.Timezone); err != nil {
 				return fmt.Errorf("boards[%d].timezone %w", i, err)
 			}
 		}

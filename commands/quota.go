@@ -85,7 +85,7 @@ var noTerms = terms{limit: -1}
 func (t *Table) declareQuotas(declared map[string]config.Quota) error {
 	t.quotas, t.quotaNames = map[string]*quota{}, slices.Sorted(maps.Keys(declared))
 	for name, cfg := range declared {
-		w, err := newWindow(cfg.Window, cfg.Timezone)
+		w, err := t.newWindow(cfg.Window, cfg.Timezone)
 		if err != nil {
 			return fmt.Errorf("quotas.%s.timezone %w", name, err)
 		}
@@ -150,7 +150,7 @@ func (p *Planner) apply(q *quota, given terms, plan *Plan) {
 		p.fail(errs.Bad("TZ needs a calendar window: minute, hour, day, week or month"))
 	} else if given.window != (config.Window{}) {
 		var err error
-		if asked.window, err = newWindow(given.window, given.zone); err != nil {
+		if asked.window, err = p.table.newWindow(given.window, given.zone); err != nil {
 			p.reject("TZ", []byte(given.zone), err.Error())
 		}
 	}

@@ -78,6 +78,7 @@ type Table struct {
 	quotaNames []string
 	spins      *quota
 	boards     []*board
+	calendars  calendars
 	locks      config.Locks
 	receiptTTL int64
 }

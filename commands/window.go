@@ -13,7 +13,7 @@ import (
 	"github.com/atomgate/atomgate/internal/units"
 )
 
-// window is how long a quota's units stay used. Equal windows compare equal.
+// window is how long a quota's units stay used. Equal windows of one Table compare equal.
 type window struct {
 	millis   int64
 	calendar *periods
@@ -34,18 +34,18 @@ type nearby struct {
 
 // calendars holds one periods for each unit and zone in use. Zone names are
 // checked before they are added, so it is bounded by the zone database.
-var calendars sync.Map
+type calendars struct{ known sync.Map }
 
-func calendarOf(unit calendar.Unit, zoneName string) (*periods, error) {
+func (c *calendars) of(unit calendar.Unit, zoneName string) (*periods, error) {
 	key := [2]string{string(unit), cmp.Or(zoneName, "UTC")}
-	known, ok := calendars.Load(key)
+	known, ok := c.known.Load(key)
 	if !ok {
 		zone, err := calendar.LoadZone(key[1])
 		if err != nil {
 			return nil, err
 		}
 		key[1] = zone.String()
-		known, _ = calendars.LoadOrStore(key, &periods{Calendar: calendar.Calendar{Unit: unit, Zone: zone}})
+		known, _ = c.known.LoadOrStore(key, &periods{Calendar: calendar.Calendar{Unit: unit, Zone: zone}})
 	}
 	return known.(*periods), nil
 }
@@ -61,11 +61,11 @@ func (p *periods) around(now time.Time) *nearby {
 	return n
 }
 
-func newWindow(w config.Window, zone string) (window, error) {
+func (t *Table) newWindow(w config.Window, zone string) (window, error) {
 	if w.Unit == "" {
 		return window{millis: units.Millis(w.Duration)}, nil
 	}
-	c, err := calendarOf(w.Unit, zone)
+	c, err := t.calendars.of(w.Unit, zone)
 	return window{calendar: c}, err
 }
 
