@@ -2,7 +2,6 @@ package commands
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
@@ -104,15 +103,26 @@ func mergeFor(members int) call.Merge {
 	return call.Share
 }
 
-func (p *parser) atMostMembers(n int64) {
+func (p *parser) atMostMembers(n int) {
 	if n > maxMembers {
 		p.fail(errs.Bad(fmt.Sprintf("one call reads or writes at most %d members, not %d; split it", maxMembers, n)))
 	}
 }
 
+// extent reads a count or radius, of which most is the largest that stays within maxMembers.
+func (p *parser) extent(name string, most int64) int64 {
+	arg := p.next(name)
+	n, ok := resp.ParseInt(arg)
+	if !ok || n < 0 || n > most {
+		p.reject(name, arg, fmt.Sprintf("must be an integer from 0 to %d: one call reads at most %d members", most, maxMembers))
+		return 0
+	}
+	return n
+}
+
 // members reads the remaining arguments, without repeats.
 func (p *parser) members() [][]byte {
-	p.atMostMembers(int64(len(p.rest)))
+	p.atMostMembers(len(p.rest))
 	var members [][]byte
 	for seen := map[string]bool{}; p.more(); {
 		if member := p.word("member"); !seen[string(member)] {
@@ -154,7 +164,7 @@ func (p *Planner) scores(list []scored, b boardRef, keepBest bool) []scored {
 	if len(p.rest)%2 != 0 {
 		p.fail(errs.Arity(p.command.Name))
 	}
-	p.atMostMembers(int64(len(p.rest) / 2))
+	p.atMostMembers(len(p.rest) / 2)
 	for places := map[string]int{}; p.more(); {
 		next := scored{p.word("member"), p.number("score")}
 		if at, seen := places[string(next.member)]; !seen {
@@ -222,9 +232,8 @@ func planBoardIncr(p *Planner, plan *Plan) {
 func planTop(p *Planner, plan *Plan) {
 	b, count, offset := p.board(), int64(10), int64(0)
 	if p.more() && !p.nextIs("OFFSET") {
-		count = p.integer("count", 0, math.MaxInt64)
+		count = p.extent("count", maxMembers)
 	}
-	p.atMostMembers(count)
 	for p.option() != "" {
 		offset = p.integer("OFFSET", 0, maxExact-maxMembers)
 	}
@@ -247,9 +256,8 @@ func planTop(p *Planner, plan *Plan) {
 func planAround(p *Planner, plan *Plan) {
 	b, member, radius := p.board(), p.word("member"), int64(5)
 	if p.more() {
-		radius = p.integer("radius", 0, maxExact)
+		radius = p.extent("radius", (maxMembers-1)/2)
 	}
-	p.atMostMembers(2*radius + 1)
 	p.planRange(plan, b, member, -radius, radius)
 }
 

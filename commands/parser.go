@@ -129,7 +129,7 @@ func (p *parser) number(name string) float64 {
 	arg := p.next(name)
 	n, err := strconv.ParseFloat(string(arg), 64)
 	switch {
-	case len(bytes.Trim(arg, "0123456789+-.eE")) > 0 || bytes.IndexByte(arg, '_') >= 0 || (err != nil && n == 0):
+	case len(bytes.Trim(arg, "0123456789+-.eE")) > 0 || (err != nil && n == 0):
 		p.reject(name, arg, "must be a finite decimal number, such as 170 or 1.5")
 	case math.Abs(n) > maxExact:
 		p.reject(name, arg, "must be within +/-9007199254740991 (2^53-1), where numbers are exact")
