@@ -14,47 +14,52 @@ local function open_window(window)
   return set_expiry, expiry_of(window)
 end
 
--- One MGET costs far less than a GET a key. `changed` overrides it after a write.
-local stored, changed = call('MGET', unpack(KEYS)), {}
+-- One MGET costs far less than a GET a key. What it read can only be too low,
+-- for a key that an earlier step has charged; `opened` has those that it missed.
+local stored, opened = call('MGET', unpack(KEYS)), {}
 local run, limit, rooms, set_expiry, option, expiry
 
 return serve(function(k, a, times)
   if a ~= run then
     limit, rooms, option, run = ARGV[a + 1] + 0, {}, nil, a
   end
-  local key = KEYS[k + 1]
-  local value = changed[key] or stored[k + 1]
+  k = k + 1
+  local key, value = KEYS[k], stored[k]
+  if not value and not opened[key] then
+    -- MGET reads a key of another type as missing. GET, also as an option of SET, raises WRONGTYPE instead.
+    if limit == 0 then
+      return call('GET', key) or 0
+    elseif not option then
+      set_expiry, option, expiry = open_window(ARGV[a + 2])
+    end
+    local allowed = times < limit and times or limit
+    call('SET', key, allowed == 1 and '1' or allowed, option, expiry, 'GET')
+    opened[key] = true
+    return allowed
+  end
+
   -- Most keys hold one of a few values, and a look-up is cheaper than reading a number.
-  local allowed = not value and limit or rooms[value]
+  local allowed = rooms[value]
   if not allowed then
-    local used = tonumber(value)
+    local used = tonumber(value or 0)
     if not used or used % 1 ~= 0 then
       return {err = 'ERR the key holds a value that is not an integer'}
     end
-    allowed = limit - used
+    allowed = used < limit and limit - used or 0
     rooms[value] = allowed
   end
-  if allowed > times then
-    allowed = times
-  elseif allowed < 0 then
-    allowed = 0
-  end
-  local endless = value and call('PTTL', key) == -1
-  if not option and (endless or not value) then
+  local endless = call('PTTL', key) == -1
+  if endless and not option then
     set_expiry, option, expiry = open_window(ARGV[a + 2])
   end
-
-  local units = allowed == 1 and '1' or allowed
-  if not value then
-    -- MGET reads a key of another type as missing. GET, also as an option of SET, raises WRONGTYPE instead.
-    if allowed > 0 then
-      call('SET', key, units, option, expiry, 'GET')
-      changed[key] = allowed
-    else
-      call('GET', key)
+  if allowed > 0 then
+    allowed = times < allowed and times or allowed
+    local excess = (allowed == 1 and call('INCR', key) or call('INCRBY', key, allowed)) - limit
+    if excess > 0 then -- Only a key that this same script call has already written gets here.
+      excess = math.min(excess, allowed)
+      call('DECRBY', key, excess)
+      allowed = allowed - excess
     end
-  elseif allowed > 0 then
-    changed[key] = allowed == 1 and call('INCR', key) or call('INCRBY', key, units)
   end
   if endless then
     set_expiry(key, option, expiry)
