@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -137,4 +138,24 @@ func TestScriptsLeaveADemotedServer(t *testing.T) {
 	if dials := relay.Accepted() - before; dials < calls-workers {
 		t.Fatalf("%d refused scripts led to %d new connections", calls, dials)
 	}
+}
+
+func TestAWriteToAReplicaSaysSo(t *testing.T) {
+	t.Parallel()
+	server := testredis.Server(t)
+	var refused atomic.Bool
+	over := make(chan struct{})
+	addr := peer(t, server.Addr(), func(_ string, args []string) string {
+		switch {
+		case args[0] == "INCR":
+			refused.Store(true)
+			return "-READONLY You can't write against a read only replica.\r\n"
+		case args[0] == "HELLO" && refused.Load(): // The next try's dial outlasts the call.
+			<-over
+		}
+		return ""
+	})
+	c := start(t, "redis://"+addr, hasty).Dial(t)
+	defer close(over)
+	await(t, c, "-UNAVAILABLE ...READONLY...", "INCR", "n")
 }

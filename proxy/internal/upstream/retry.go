@@ -93,6 +93,10 @@ func (b *Batch) prepare(j *job) bool {
 			j.cause = o.cause
 		}
 	}
+	// A last try that had no time left to be sent must not hide why the earlier ones were turned away.
+	if j.state == notRun && j.call.Reply.IsError() && j.node != nil && j.node.usable() == nil && time.Now().After(b.deadline) {
+		j.state = turnedAway
+	}
 	next := u.masters.Load().owner(j.slot, j.call.Addr)
 	switch {
 	case b.context().Err() != nil, u.ctx.Err() != nil, time.Until(b.deadline) < time.Millisecond, b.session != nil && b.session.pinned:
