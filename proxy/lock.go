@@ -33,7 +33,10 @@ func (c *client) acquire(r *request) error {
 		return err
 	}
 	if ctx.Err() != nil && (commands.ReadAttempt(last.Reply).Fresh || string(last.Reply.Word()) == "UNCERTAIN") {
-		return c.abandon(wait, "the connection was closed while it waited")
+		// A try whose reply was lost may reach Redis after the release, so it stays UNCERTAIN.
+		if err := c.abandon(wait, "the connection was closed while it waited"); !last.Reply.IsError() {
+			return err
+		}
 	}
 	r.plan.Call.Reply = last.Reply
 	r.plan.Reply(&c.out)

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/atomgate/atomgate/internal/launch"
 	"github.com/atomgate/atomgate/internal/testgate"
 	"github.com/atomgate/atomgate/internal/testredis"
 )
@@ -155,6 +156,29 @@ func TestAWaiterThatLeftAsItWon(t *testing.T) {
 	}
 }
 
+// The sidecar cannot tell a try that ran from one that is still on its way.
+func TestAWaiterThatLeftAsItsReplyWasLost(t *testing.T) {
+	t.Parallel()
+	server := testredis.Server(t)
+	relay, direct := testredis.NewRelay(t, server.Addr()), testredis.Dial(t, server.Addr())
+	gate := startGate(t, relay.URL(), "")
+	// A round in which the sidecar sees the loss before the departure is repeated.
+	testredis.Eventually(t, "the lock to be given up", func() bool {
+		lock, waiter := freshID(), gate.Dial(t)
+		waiter.Int("LOCK.ACQUIRE", freshID(), "loads-the-script", "1h")
+		key := "{" + lock + "}:lock"
+		trap := relay.HoldReply(key)
+		waiter.Send("LOCK.ACQUIRE", lock, "t", "1h", "WAIT", "1h")
+		trap.Wait()
+		testredis.Eventually(t, "the try to run", func() bool { return direct.Int("EXISTS", key) == 1 })
+		testredis.Must(t, waiter.Conn.NetConn().(*net.TCPConn).CloseWrite())
+		awaitWaiters(t, gate, 1)
+		relay.CutAll()
+		waiter.ExpectNext("-UNCERTAIN ...")
+		return direct.Int("EXISTS", key) == 0
+	})
+}
+
 func TestReplicas(t *testing.T) {
 	t.Parallel()
 	master := testredis.Server(t)
@@ -174,4 +198,14 @@ func TestReplicas(t *testing.T) {
 		LOCK.ACQUIRE $ t 1h => <fence>
 		LOCK.ACQUIRE $ t 1h REPLICAS 2 => -UNCERTAIN ...this token still holds it...
 		LOCK.INFO $ => [<fence> ~1h]`)
+}
+
+// WAIT names no key, and must still be answered by the master that took the lock.
+func TestReplicasOnACluster(t *testing.T) {
+	t.Parallel()
+	c := startGate(t, testredis.Cluster(t, launch.ClusterOptions{Replicas: 1}).URL(), "").Dial(t)
+	for _, lock := range words("a b c") { // One in each third of the slots.
+		c.Int("LOCK.ACQUIRE", lock, "t", "1h", "REPLICAS", "1")
+		c.Expect("nil", "LOCK.ACQUIRE", lock, "other", "1h", "REPLICAS", "1")
+	}
 }
