@@ -12,6 +12,9 @@ import (
 	"github.com/atomgate/atomgate/scripts"
 )
 
+// keptPlans is the most that a Planner's buffers may have grown to and still be reused.
+const keptPlans = 256 << 10
+
 // Clock returns the time on the Redis server that holds key.
 type Clock func(key []byte) time.Time
 
@@ -34,6 +37,9 @@ func (p *Planner) Reset() {
 	clear(p.mainKeys)
 	p.parser, p.table, p.lastSpin = parser{}, nil, spinTerms{}
 	p.bytes, p.mainKeys = p.bytes[:0], p.mainKeys[:0]
+	if max(cap(p.bytes), cap(p.keys.Buf), cap(p.args.Buf)) > keptPlans {
+		*p = Planner{}
+	}
 }
 
 // Plan checks args, whose first is the command's name, and fills in plan, which must be zero.
