@@ -41,10 +41,11 @@ return serve(function(k, a, times)
   -- Most keys hold one of a few values, and a look-up is cheaper than reading a number.
   local allowed = rooms[value]
   if not allowed then
-    local used = tonumber(value or 0)
-    if not used or used % 1 ~= 0 then
+    -- Lua alone would also read '007', '5.0' and '1e3' as numbers, which INCR does not.
+    if value and value ~= '0' and not value:find('^%-?[1-9]%d*$') then
       return {err = 'ERR the key holds a value that is not an integer'}
     end
+    local used = tonumber(value or 0)
     allowed = used < limit and limit - used or 0
     rooms[value] = allowed
   end
