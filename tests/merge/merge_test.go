@@ -176,24 +176,44 @@ func TestALongPipelineOfDistinctKeysIsCutIntoShortCalls(t *testing.T) {
 	const players = 5000
 	server := testredis.Server(t, "--slowlog-log-slower-than", "0", "--slowlog-max-len", "100000")
 	client := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient}).Dial(t)
-	var frames []byte
-	for n := range players {
-		frames = append(frames, testredis.Encode("TRYSPIN", strconv.Itoa(n))...)
-	}
-	client.Write(string(frames))
-	for range players {
-		client.ExpectNext("1")
-	}
 	direct := testredis.Dial(t, server.Addr())
-	direct.Expect(strconv.Itoa(players), "DBSIZE")
-	most := 0
-	for _, entry := range direct.Do("SLOWLOG", "GET", "100000").Elems {
-		if args := entry.Elems[3].Elems; strings.HasPrefix(args[0].Text, "EVAL") {
-			keys, _ := strconv.Atoi(args[2].Text)
-			most = max(most, keys)
+	for _, run := range []struct {
+		command, reply string
+		mostKeys       int
+	}{{"TRYSPIN %d", "1", 256}, {"QUOTA.TAKE spins %d", "[1 ...]", 96}} {
+		direct.Expect("OK", "FLUSHALL")
+		direct.Expect("OK", "SLOWLOG", "RESET")
+		var frames []byte
+		for n := range players {
+			frames = append(frames, testredis.Encode(strings.Fields(fmt.Sprintf(run.command, n))...)...)
+		}
+		client.Write(string(frames))
+		for range players {
+			client.ExpectNext(run.reply)
+		}
+		direct.Expect(strconv.Itoa(players), "DBSIZE")
+		most := 0
+		for _, entry := range direct.Do("SLOWLOG", "GET", "100000").Elems {
+			if args := entry.Elems[3].Elems; strings.HasPrefix(args[0].Text, "EVAL") {
+				keys, _ := strconv.Atoi(args[2].Text)
+				most = max(most, keys)
+			}
+		}
+		if most < 2 || most > run.mostKeys {
+			t.Errorf("%s: the largest script call had %d keys", run.command, most)
 		}
 	}
-	if most < 2 || most > 256 {
-		t.Errorf("the largest script call had %d keys", most)
+}
+
+func TestSpinsLeaveAloneWhatOnlyLuaReadsAsANumber(t *testing.T) {
+	server := testredis.Server(t)
+	client := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient}).Dial(t)
+	direct := testredis.Dial(t, server.Addr())
+	for n, value := range []string{"007", "5.0", "2.0", "1e3", "0x10", " 9", "-0"} {
+		direct.Expect("OK", "SET", "{odd}:spins", value)
+		client.Write(testredis.Encode("TRYSPIN", "odd") + testredis.Encode("TRYSPIN", strconv.Itoa(n)))
+		client.ExpectNext("-ERR the key holds a value that is not an integer")
+		client.ExpectNext("1")
+		direct.Expect("-1", "PTTL", "{odd}:spins")
 	}
 }

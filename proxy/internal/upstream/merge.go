@@ -8,9 +8,11 @@ import (
 	"github.com/atomgate/atomgate/scripts"
 )
 
-// These keep a merged call to about a millisecond inside Redis, and within one read of its socket.
+// These keep a merged call to a millisecond or two inside Redis, and within one read of its socket.
 const (
-	maxSteps     = 256
+	maxSteps = 256
+	// maxWords bounds the keys and arguments of all steps, since a step with more of them does more work.
+	maxWords     = 768
 	maxStepBytes = 10 << 10
 	maxSharers   = 2048
 )
@@ -20,6 +22,7 @@ type unit struct {
 	jobs  []*job
 	steps []call.Step
 	bytes int
+	words int
 	// body is set when a later command of some caller is already on its way, so that NOSCRIPT could not be retried in order.
 	body bool
 	// startsClock is set when no TIME directly precedes the unit.
@@ -103,7 +106,8 @@ func (m *merger) add(j *job) int {
 
 // join adds j unless u is full.
 func (u *unit) join(j *job) bool {
-	c, size := j.call, len(j.call.Keys.Buf)
+	c := j.call
+	size, words := len(c.Keys.Buf), c.Keys.N+c.Args.N
 	if len(u.jobs) == maxSharers {
 		return false
 	}
@@ -118,10 +122,11 @@ func (u *unit) join(j *job) bool {
 		if !sameArgs || last.Times > 1 {
 			size += len(c.Args.Buf) + 32
 		}
-		if len(u.steps) == maxSteps || u.bytes+size > maxStepBytes {
+		if len(u.steps) == maxSteps || u.words+words > maxWords || u.bytes+size > maxStepBytes {
 			return false
 		}
 	}
-	u.jobs, u.steps, u.bytes = append(u.jobs, j), append(u.steps, call.Step{Call: c, Times: 1}), u.bytes+size
+	u.jobs, u.steps = append(u.jobs, j), append(u.steps, call.Step{Call: c, Times: 1})
+	u.bytes, u.words = u.bytes+size, u.words+words
 	return true
 }
