@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -158,6 +159,9 @@ func (c *custom) plan(p *Planner, plan *Plan) {
 		filled := []byte(key.literals[0])
 		for i, at := range key.ids {
 			filled = template{after: key.literals[i+1]}.fill(filled, values[at])
+		}
+		if end := bytes.IndexByte(filled, '}'); end >= 0 && bytes.IndexByte(filled[end:], '#') >= 0 {
+			p.reject("key", filled, "has # after its hash tag, which marks companion keys; use an id without #")
 		}
 		p.keys.Add(p.mainKey(template{}, filled))
 	}

@@ -104,6 +104,9 @@ func ParseWindow(text string) (Window, error) {
 	if !strings.ContainsAny(text, "0123456789") {
 		return Window{}, errors.New("must be a duration such as 30s or 24h, or minute, hour, day, week or month")
 	}
+	if strings.HasSuffix(text, "M") {
+		return Window{}, errors.New("could mean minutes or months: write m for minutes, or month")
+	}
 	d, err := units.ParseDuration(text)
 	return Window{Duration: d}, err
 }

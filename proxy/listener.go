@@ -67,14 +67,17 @@ func (l *listener) serve() {
 
 // Accept implements net.Listener.
 func (l *listener) Accept() (net.Conn, error) {
-	for {
+	for warned := false; ; {
 		conn, err := l.Listener.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			<-l.gone // redcon would now close every connection, answered or not.
 			return nil, err
 		case err != nil: // Out of file descriptors, most likely; redcon would spin.
-			l.server.log.Warn("cannot accept a client", "cause", err)
+			if !warned {
+				l.server.log.Warn("cannot accept a client", "cause", err)
+			}
+			warned = true
 			time.Sleep(100 * time.Millisecond)
 		default:
 			if guard := l.add(conn); guard != nil {

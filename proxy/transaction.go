@@ -12,6 +12,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
+	"github.com/atomgate/atomgate/scripts"
 )
 
 // queuedOverhead is about the memory of a queued request beyond its bytes.
@@ -208,6 +209,7 @@ func (c *client) answerLocal(r *request) {
 // again, since their plans are gone and the calendar may have moved on.
 func (c *client) assemble(tx *transaction) (*call.Call, error) {
 	whole := &call.Call{Transaction: true, Key: tx.anchor, ReadOnly: true}
+	loaded := map[*scripts.Script]bool{}
 	for i := range tx.queued {
 		r := &tx.queued[i]
 		if tx.settings != c.view.settings {
@@ -225,7 +227,10 @@ func (c *client) assemble(tx *transaction) (*call.Call, error) {
 			}
 		}
 		queued := &r.plan.Call
-		whole.Frame, whole.Queued = queued.AppendQueued(whole.Frame), whole.Queued+1
+		whole.Frame, whole.Queued = queued.AppendQueued(whole.Frame, !loaded[queued.Script]), whole.Queued+1
+		if loaded[queued.Script] = true; r.entry.name == "SCRIPT|FLUSH" {
+			clear(loaded)
+		}
 		whole.ReadOnly, whole.Timed = whole.ReadOnly && queued.ReadOnly, whole.Timed || queued.Timed
 	}
 	return whole, nil

@@ -60,6 +60,12 @@ func main() {
 	logging.Disable() // The sidecar logs outages itself, once each.
 	ctx := kong.Parse(&cli, kong.Name("atomgate"), kong.Vars{"version": versionLine()},
 		kong.Description("A Redis sidecar that makes quotas, leaderboards and locks single safe commands."))
+	// An unset shell variable must not quietly put an application on the in-memory store.
+	for _, given := range ctx.Path {
+		if given.Flag != nil && ctx.Value(given).String() == "" {
+			ctx.Fatalf("--%s is empty", given.Flag.Name)
+		}
+	}
 	ctx.FatalIfErrorf(ctx.Run(&cli.Flags))
 }
 

@@ -45,13 +45,14 @@ func (e *Encoder) Append(dst []byte, steps []Step, body bool) []byte {
 	return append(dst, e.args.Buf...)
 }
 
-// AppendQueued encodes c as a command of a transaction. Read its reply with Unwrap.
-func (c *Call) AppendQueued(dst []byte) []byte {
+// AppendQueued encodes c as a command of a transaction, where an
+// earlier one may already have carried the script's body. Read its reply with Unwrap.
+func (c *Call) AppendQueued(dst []byte, body bool) []byte {
 	if c.Script == nil {
 		return append(dst, c.Frame...)
 	}
 	var encoder Encoder
-	return encoder.Append(dst, []Step{{c, 1}}, true)
+	return encoder.Append(dst, []Step{{c, 1}}, body)
 }
 
 // Unwrap returns c's own reply from that of the command which AppendQueued made.

@@ -124,7 +124,7 @@ func TestTheScriptPicksTheWindow(t *testing.T) {
 		args := bytes.Fields([]byte("QUOTA.TAKE q " + subject + " LIMIT 1 WINDOW hour"))
 		testredis.Must(t, planner.Plan(table, func([]byte) time.Time { return time.Now().Add(skew) }, take, args, &plan))
 		before := time.Now()
-		direct.Write(string(plan.Call.AppendQueued(nil)))
+		direct.Write(string(plan.Call.AppendQueued(nil, true)))
 		reply := direct.ExpectNext(want).Elems[0]
 		left := time.Duration(direct.Int("PTTL", "{"+subject+"}:quota:q")) * time.Millisecond
 		boundary := before.Truncate(time.Hour).Add(time.Hour)
@@ -151,7 +151,7 @@ func TestATakeInTheLastMillisecondCounts(t *testing.T) {
 			take.Args.AddString(args...)
 			take.Args.AddString(strings.Join(boundaries, " "))
 			// Nothing expires inside a transaction.
-			direct.Write(testredis.Encode("MULTI") + string(take.AppendQueued(nil)) + testredis.Encode("GET", key) + testredis.Encode("EXEC"))
+			direct.Write(testredis.Encode("MULTI") + string(take.AppendQueued(nil, true)) + testredis.Encode("GET", key) + testredis.Encode("EXEC"))
 			for _, want := range words("OK QUEUED QUEUED") {
 				direct.ExpectNext(want)
 			}

@@ -2,7 +2,6 @@
 package embedded
 
 import (
-	"bufio"
 	"context"
 	"io"
 	"net"
@@ -24,36 +23,44 @@ import (
 type Store struct {
 	redis  *miniredis.Miniredis
 	server *server.Server
-	stop   chan struct{}
 	tasks  sync.WaitGroup
 	// connections maps a *server.Peer to its *connection.
 	connections sync.Map
+
+	ticking  sync.Mutex
+	lastTick time.Time
+	pause    time.Duration
 }
 
 // Start returns an empty store.
 func Start() *Store {
-	s := &Store{redis: miniredis.NewMiniRedis(), stop: make(chan struct{})}
+	s := &Store{redis: miniredis.NewMiniRedis(), lastTick: time.Now()}
 	// The first connection starts the store, without a listener.
 	first, _ := s.redis.Dial()
 	_ = first.Close()
 	s.server = s.redis.Server()
 	s.server.SetPreHook(s.shield)
-	s.tasks.Go(s.expire)
 	return s
 }
 
-// expire drives the store's ttls, which stand still by themselves. A pass sorts
-// every key, so passes thin out as they get slower.
-func (s *Store) expire() {
-	for last, pause := time.Now(), time.Duration(0); ; pause = 20 * time.Since(last) {
-		select {
-		case <-s.stop:
-			return
-		case <-time.After(max(pause, 2*time.Millisecond)):
-		}
-		now := time.Now()
-		s.redis.FastForward(now.Sub(last))
-		last = now
+// timely is a connection to the store that brings its ttls, which stand still by themselves, up to date before each write.
+type timely struct {
+	net.Conn
+	store *Store
+}
+
+func (t timely) Write(commands []byte) (int, error) {
+	t.store.catchUp()
+	return t.Conn.Write(commands)
+}
+
+// catchUp sorts every key, so it is put off for longer as it gets slower.
+func (s *Store) catchUp() {
+	s.ticking.Lock()
+	defer s.ticking.Unlock()
+	if now := time.Now(); now.Sub(s.lastTick) >= s.pause {
+		s.redis.FastForward(now.Sub(s.lastTick))
+		s.lastTick, s.pause = now, 10*time.Since(now)
 	}
 }
 
@@ -67,7 +74,7 @@ func (s *Store) Dial(context.Context, string, string) (net.Conn, error) {
 	near, far := net.Pipe()
 	replies := wire.NewSpool(far)
 	s.tasks.Go(func() {
-		_, _ = io.Copy(conn, bufio.NewReader(far))
+		_, _ = io.Copy(timely{conn, s}, far)
 		_ = conn.Close()
 	})
 	s.tasks.Go(func() {
@@ -79,7 +86,6 @@ func (s *Store) Dial(context.Context, string, string) (net.Conn, error) {
 
 // Close drops all data.
 func (s *Store) Close() {
-	close(s.stop)
 	s.redis.Close()
 	s.tasks.Wait()
 }

@@ -67,7 +67,7 @@ func (f *flight) fly(n *node, l *link) bool {
 	}
 	f.reset()
 	if cap(f.buf) > 2*keptBuffer {
-		f.buf = nil
+		f.buf, f.encoder = nil, call.Encoder{}
 	}
 	if l.lastUsed = time.Now(); err != nil && l.keepWaiting == nil {
 		n.up.metrics.UpstreamErrors.WithLabelValues("link").Inc()
