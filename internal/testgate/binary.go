@@ -9,8 +9,14 @@ import (
 // Build compiles the atomgate binary, for tests of signals, flags and crashes, and returns its path.
 func Build(t testing.TB) string {
 	t.Helper()
-	binary := filepath.Join(t.TempDir(), "atomgate")
-	if output, err := exec.Command("go", "build", "-o", binary, "github.com/atomgate/atomgate/cmd/atomgate").CombinedOutput(); err != nil {
+	return BuildProgram(t, "github.com/atomgate/atomgate/cmd/atomgate")
+}
+
+// BuildProgram compiles a main package with a release's settings, so that all builds of a test run share one cache.
+func BuildProgram(t testing.TB, pkg string) string {
+	t.Helper()
+	binary := filepath.Join(t.TempDir(), filepath.Base(pkg))
+	if output, err := exec.Command("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-o", binary, pkg).CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, output)
 	}
 	return binary

@@ -83,9 +83,5 @@ func node(t *testing.T, args ...string) program {
 }
 
 func golang(t *testing.T, args ...string) program {
-	binary := filepath.Join(t.TempDir(), "example")
-	if output, err := exec.Command("go", "build", "-o", binary, filepath.Join(examples, args[0])).CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, output)
-	}
-	return program{examples, []string{binary}}
+	return program{examples, []string{testgate.BuildProgram(t, filepath.Join(examples, args[0]))}}
 }

@@ -45,7 +45,7 @@ func TestArchive(t *testing.T) {
 
 func TestInstalledBinary(t *testing.T) {
 	bin := t.TempDir()
-	run(t, root, "env", "GOBIN="+bin, "go", "install", "./cmd/atomgate")
+	run(t, root, "env", "GOBIN="+bin, "CGO_ENABLED=0", "go", "install", "-trimpath", "./cmd/atomgate")
 	binary := filepath.Join(bin, "atomgate")
 	// check runs a container's own arguments, with its mount replaced by the mount's source.
 	check := func(t *testing.T, args []string, mount, source string) {

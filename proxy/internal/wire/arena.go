@@ -2,9 +2,6 @@ package wire
 
 import "github.com/tidwall/redcon"
 
-// keptArena is the most that an Arena may have grown to and still be reused.
-const keptArena = 256 << 10
-
 // Arena holds commands in memory that is reused after Reset. The zero Arena is ready.
 type Arena struct {
 	bytes []byte
@@ -13,6 +10,10 @@ type Arena struct {
 
 // Keep copies a frame that a Guard has checked, and splits it into its words.
 func (a *Arena) Keep(frame []byte) redcon.Command {
+	// Growing by append would keep each outgrown copy alive, through the commands that lie in it.
+	if len(frame) > cap(a.bytes)-len(a.bytes) {
+		a.bytes = make([]byte, 0, max(len(frame), min(4*cap(a.bytes), readBuffer)))
+	}
 	start, first := len(a.bytes), len(a.words)
 	a.bytes = append(a.bytes, frame...)
 	frame = a.bytes[start:len(a.bytes):len(a.bytes)]
@@ -28,7 +29,7 @@ func (a *Arena) Keep(frame []byte) redcon.Command {
 // Reset ends the life of all commands that Keep has returned.
 func (a *Arena) Reset() {
 	clear(a.words)
-	if a.bytes, a.words = a.bytes[:0], a.words[:0]; cap(a.bytes) > keptArena {
+	if a.bytes, a.words = a.bytes[:0], a.words[:0]; max(cap(a.bytes), cap(a.words)) > readBuffer {
 		*a = Arena{}
 	}
 }
