@@ -1,7 +1,8 @@
 -- Looks members up on a board.
 --
 -- Keys:   see lib/board.lua
--- Args:   see lib/board.lua; then the members
+-- Args:   1-5 see lib/board.lua
+--         6... the members
 -- Result: {place, rank, member, score} for each that is present
 -- Cost:   O(log N) a member
 --include serve
@@ -10,8 +11,11 @@
 --include board_rank
 
 return serve(function(k, a, _, _, args)
-  local board, found = open_board(k, a), {}
-  for i = a + 6, a + args do
+  local first_member, last_member = a + 6, a + args
+  local board = open_board(k, a)
+
+  local found = {}
+  for i = first_member, last_member do
     local member = ARGV[i]
     local place = place_of(board, member)
     if place then

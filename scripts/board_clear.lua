@@ -1,7 +1,7 @@
 -- Removes a board. Redis frees a large one in the background.
 --
 -- Keys:   see lib/board.lua
--- Args:   see lib/board.lua
+-- Args:   1-5 see lib/board.lua
 -- Result: 1 if there was a board, else 0
 -- Cost:   O(1)
 --include serve
@@ -9,7 +9,11 @@
 --include board
 
 return serve(function(k, a)
-  local key = open_board(k, a).key
+  local board = open_board(k, a)
+
   -- ZCARD raises WRONGTYPE, which saves a key that is not a board.
-  return call('ZCARD', key) > 0 and call('UNLINK', key) or 0
+  if call('ZCARD', board.key) == 0 then
+    return 0
+  end
+  return call('UNLINK', board.key)
 end)

@@ -1,7 +1,11 @@
 -- Adds to a member's score.
 --
--- Keys:   see lib/board.lua; with a request id, then the receipt
--- Args:   see lib/board.lua; then member, delta, fingerprint ("" without an id), receipt ttl in ms
+-- Keys:   see lib/board.lua; with a request id, the last is the receipt
+-- Args:   1-5 see lib/board.lua
+--         6 member
+--         7 delta
+--         8 fingerprint, "" without a request id
+--         9 receipt ttl in ms
 -- Result: the new score, as text
 -- Cost:   O(log N)
 --
@@ -13,19 +17,27 @@
 --include board_write
 
 return serve(function(k, a, _, keys)
-  local member, delta, fingerprint, receipt = ARGV[a + 6], ARGV[a + 7], ARGV[a + 8], KEYS[k + keys]
-  local kept = fingerprint ~= '' and recall(receipt, fingerprint)
+  local member = ARGV[a + 6]
+  local delta = ARGV[a + 7]
+  local fingerprint = ARGV[a + 8]
+  local receipt_ttl = ARGV[a + 9]
+  local receipt = fingerprint ~= '' and KEYS[k + keys]
+
+  local kept = receipt and recall(receipt, fingerprint)
   if kept then
     return kept
   end
+  -- A resend is answered from its receipt even if its period is no longer kept.
   local board = open_board(k, a)
-  if math.abs((call('ZSCORE', board.key, member) or 0) + delta) > 2 ^ 53 - 1 then
+  local before = call('ZSCORE', board.key, member) or 0
+  if math.abs(before + delta) > 2 ^ 53 - 1 then
     return {err = 'ERR the new score would be beyond +/-9007199254740991 (2^53-1), where scores are no longer exact'}
   end
   local score = call('ZINCRBY', board.key, delta, member)
-  settle(board, 1)
-  if fingerprint ~= '' then
-    remember(receipt, fingerprint, ARGV[a + 9], score)
+  trim(board, 1)
+  set_period_expiry(board)
+  if receipt then
+    remember(receipt, fingerprint, receipt_ttl, score)
   end
   return score
 end)

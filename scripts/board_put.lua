@@ -1,8 +1,9 @@
 -- Writes scores to a board that has a cap or periods.
 --
 -- Keys:   see lib/board.lua
--- Args:   see lib/board.lua; then "GT" or "LT" to keep the best, or "" to
---         overwrite; then score, member for each member
+-- Args:   1-5 see lib/board.lua
+--         6 "GT" or "LT" to keep the best, or "" to overwrite
+--         7... score, member for each member
 -- Result: how many members were changed and are still on the board
 -- Cost:   O(log N) a member
 --include serve
@@ -11,16 +12,28 @@
 --include board_write
 
 return serve(function(k, a, _, _, args)
-  local board, only, changed = open_board(k, a), ARGV[a + 6], {}
-  for i = a + 7, a + args, 2 do
+  local condition = ARGV[a + 6]
+  local first_score, last_member = a + 7, a + args
+  local board = open_board(k, a)
+
+  local changed = {}
+  for i = first_score, last_member, 2 do
     local score, member = ARGV[i], ARGV[i + 1]
-    local count = only == '' and call('ZADD', board.key, 'CH', score, member) or call('ZADD', board.key, only, 'CH', score, member)
+    local count
+    if condition == '' then
+      count = call('ZADD', board.key, 'CH', score, member)
+    else
+      count = call('ZADD', board.key, condition, 'CH', score, member)
+    end
     if count == 1 then
       changed[#changed + 1] = member
     end
   end
+
   local kept = #changed
-  if settle(board, kept) then
+  local trimmed = trim(board, kept)
+  set_period_expiry(board)
+  if trimmed then
     for _, member in ipairs(changed) do
       if not call('ZSCORE', board.key, member) then
         kept = kept - 1

@@ -1,7 +1,9 @@
 -- Removes a counter.
 --
--- Keys:   the counter; with a request id, then the receipt
--- Args:   fingerprint ("" without an id), receipt ttl in ms
+-- Keys:   1 the counter
+--         2 the receipt, with a request id
+-- Args:   1 fingerprint, "" without a request id
+--         2 receipt ttl in ms
 -- Result: the value that it had, as text
 -- Cost:   O(1)
 --
@@ -11,15 +13,19 @@
 --include receipt
 
 return serve(function(k, a)
-  local key, receipt, fingerprint = KEYS[k + 1], KEYS[k + 2], ARGV[a + 1]
-  local kept = fingerprint ~= '' and recall(receipt, fingerprint)
+  local key = KEYS[k + 1]
+  local fingerprint = ARGV[a + 1]
+  local receipt_ttl = ARGV[a + 2]
+  local receipt = fingerprint ~= '' and KEYS[k + 2]
+
+  local kept = receipt and recall(receipt, fingerprint)
   if kept then
     return kept
   end
   local value = get_integer(key) or '0'
   -- A Redis that is out of memory refuses the receipt, and must do so before the value is gone.
-  if fingerprint ~= '' then
-    remember(receipt, fingerprint, ARGV[a + 2], value)
+  if receipt then
+    remember(receipt, fingerprint, receipt_ttl, value)
   end
   call('DEL', key)
   return value

@@ -1,7 +1,9 @@
 -- Runs a team's script, which precedes this file as the function body(KEYS, ARGV).
 --
--- Keys:   the script's; with a request id, then the receipt
--- Args:   fingerprint ("" without an id), receipt ttl in ms, then the script's
+-- Keys:   1... the script's; with a request id, the last is the receipt
+-- Args:   1 fingerprint, "" without a request id
+--         2 receipt ttl in ms
+--         3... the script's
 -- Result: the script's
 -- Cost:   the script's
 --
@@ -15,16 +17,19 @@ local function pack(value, parts)
   local kind = type(value)
   if kind ~= 'table' then
     local bytes = kind == 'number' and string.format('%.17g', value) or tostring(value)
-    parts[#parts + 1] = (kind == 'nil' and 'b' or kind:sub(1, 1)) .. #bytes .. ':' .. bytes
+    local letter = kind == 'nil' and 'b' or kind:sub(1, 1)
+    parts[#parts + 1] = letter .. #bytes .. ':' .. bytes
     return parts
   end
-  local header, pairs_in = #parts + 1, 0
+  local header = #parts + 1
+  local count = 0
   parts[header] = ''
   for key, item in pairs(value) do
-    pack(item, pack(key, parts))
-    pairs_in = pairs_in + 1
+    pack(key, parts)
+    pack(item, parts)
+    count = count + 1
   end
-  parts[header] = 't' .. pairs_in .. ':'
+  parts[header] = 't' .. count .. ':'
   return parts
 end
 
@@ -40,19 +45,24 @@ local function unpack_at(packed, at)
     return value, at
   end
   local bytes = packed:sub(at, colon + count)
-  return kind == 's' and bytes or kind == 'n' and bytes + 0 or bytes == 'true', at + count
+  local value = kind == 's' and bytes or kind == 'n' and bytes + 0 or bytes == 'true'
+  return value, at + count
 end
 
 return serve(function(k, a, _, keys, args)
   local fingerprint = ARGV[a + 1]
+  local receipt_ttl = ARGV[a + 2]
   local receipt = fingerprint ~= '' and KEYS[k + keys]
+  local script_keys = {unpack(KEYS, k + 1, k + keys - (receipt and 1 or 0))}
+  local script_args = {unpack(ARGV, a + 3, a + args)}
+
   local kept = receipt and recall(receipt, fingerprint)
   if kept then
     return (unpack_at(kept, 1))
   end
-  local reply = body({unpack(KEYS, k + 1, k + keys - (receipt and 1 or 0))}, {unpack(ARGV, a + 3, a + args)})
+  local reply = body(script_keys, script_args)
   if receipt and not (type(reply) == 'table' and reply.err) then
-    remember(receipt, fingerprint, ARGV[a + 2], table.concat(pack(reply, {})))
+    remember(receipt, fingerprint, receipt_ttl, table.concat(pack(reply, {})))
   end
   return reply
 end)

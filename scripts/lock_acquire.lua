@@ -1,7 +1,12 @@
 -- Takes a lock, or restarts the ttl of one that this token holds.
 --
--- Keys:   the lock, its fence
--- Args:   token, ttl in ms, wake-up channel, claim, "1" if a free lock may be taken
+-- Keys:   1 the lock
+--         2 its fence
+-- Args:   1 token
+--         2 ttl in ms
+--         3 wake-up channel
+--         4 claim
+--         5 "1" if a free lock may be taken
 -- Result: {fence, 1 if newly taken or else 0}, or {0, ms that the lock has left, negative if unknown}
 -- Cost:   O(1)
 --include serve
@@ -9,10 +14,18 @@
 --include lock
 
 return serve(function(k, a)
-  local key, fence_key, token, ttl, claim = KEYS[k + 1], KEYS[k + 2], ARGV[a + 1], ARGV[a + 2], ARGV[a + 4]
+  local key = KEYS[k + 1]
+  local fence_key = KEYS[k + 2]
+  local token = ARGV[a + 1]
+  local ttl = ARGV[a + 2]
+  local channel = ARGV[a + 3]
+  local claim = ARGV[a + 4]
+  local may_take = ARGV[a + 5] == '1'
+
   local holder = call('GET', key)
-  if holder ~= token and (holder or ARGV[a + 5] ~= '1') then
-    return {0, call('PTTL', key)}
+  if holder ~= token and (holder or not may_take) then
+    local left = call('PTTL', key)
+    return {0, left}
   end
   local fence, owned = read_fence(fence_key, token)
   if not (holder and owned) then
@@ -20,9 +33,10 @@ return serve(function(k, a)
   end
   local shortened = holder and call('PTTL', key) > ttl + 0
   call('SET', key, token, 'PX', ttl)
-  call('SET', fence_key, fence .. ' ' .. redis.sha1hex(token) .. ' ' .. (holder and '-' or claim), 'PX', text(ttl + FENCE_GRACE_MS))
+  local record = fence .. ' ' .. redis.sha1hex(token) .. ' ' .. (holder and '-' or claim)
+  call('SET', fence_key, record, 'PX', text(ttl + FENCE_GRACE_MS))
   if shortened then
-    wake_waiters(ARGV[a + 3])
+    wake_waiters(channel)
   end
   return {fence, holder and 0 or 1}
 end)

@@ -1,14 +1,22 @@
 -- Replaces the ttl of a lock that this token holds.
 --
--- Keys:   the lock, its fence
--- Args:   token, ttl in ms, wake-up channel
+-- Keys:   1 the lock
+--         2 its fence
+-- Args:   1 token
+--         2 ttl in ms
+--         3 wake-up channel
 -- Result: 1 extended, 0 not the holder
 -- Cost:   O(1)
 --include serve
 --include lock
 
 return serve(function(k, a)
-  local key, fence_key, token, ttl = KEYS[k + 1], KEYS[k + 2], ARGV[a + 1], ARGV[a + 2]
+  local key = KEYS[k + 1]
+  local fence_key = KEYS[k + 2]
+  local token = ARGV[a + 1]
+  local ttl = ARGV[a + 2]
+  local channel = ARGV[a + 3]
+
   if call('GET', key) ~= token then
     return 0
   end
@@ -19,7 +27,7 @@ return serve(function(k, a)
     call('PEXPIRE', fence_key, string.format('%.0f', ttl + FENCE_GRACE_MS))
   end
   if shortened then
-    wake_waiters(ARGV[a + 3])
+    wake_waiters(channel)
   end
   return 1
 end)

@@ -1,8 +1,11 @@
 -- Charges several quotas of one subject, all or none.
 --
--- Keys:   the quotas; with a request id, then each quota's window mark, then the receipt
--- Args:   cost, "take" or "peek", fingerprint ("" without an id), receipt ttl in ms,
---         then for each quota: name, limit, window (lib/window.lua)
+-- Keys:   1... the quotas; with a request id, then each quota's window mark, then the receipt
+-- Args:   1 cost
+--         2 "take" or "peek"
+--         3 fingerprint, "" without a request id
+--         4 receipt ttl in ms
+--         5... for each quota: name, limit, window (lib/window.lua)
 -- Result: {how many of the step's calls are allowed, then for each quota:
 --          limit, units used before, ms left in its window or -1 if none runs}
 -- Cost:   O(1) a quota
@@ -19,8 +22,11 @@ local function replay(kept)
     return {err = 'ERR this ID was refunded; take again with a new one'}
   end
   local reply = {1}
-  for limit, used, left in kept:gsub('^%S+ %S+', ''):gmatch(' %S+ %S+ (%S+) (%S+) (%S+)') do
-    reply[#reply + 1], reply[#reply + 2], reply[#reply + 3] = limit, used, left
+  local charges = kept:gsub('^%S+ %S+', '')
+  for limit, used, left in charges:gmatch(' %S+ %S+ (%S+) (%S+) (%S+)') do
+    reply[#reply + 1] = limit
+    reply[#reply + 1] = used
+    reply[#reply + 1] = left
   end
   return reply
 end
@@ -37,32 +43,50 @@ local function mark_window(key, quota, receipt, now)
 end
 
 return serve(function(k, a, times, keys, args)
-  local cost, writes, fingerprint = ARGV[a + 1] + 0, ARGV[a + 2] == 'take', ARGV[a + 3]
-  local count, receipt = (args - 4) / 3, fingerprint ~= '' and KEYS[k + keys]
+  local cost_text = ARGV[a + 1]
+  local writes = ARGV[a + 2] == 'take'
+  local fingerprint = ARGV[a + 3]
+  local receipt = fingerprint ~= '' and KEYS[k + keys]
+  local receipt_ttl = receipt and ARGV[a + 4]
+  local count = (args - 4) / 3
+  local mark_keys = receipt and {unpack(KEYS, k + count + 1, k + 2 * count)}
+  local quotas = {}
+  for i = 1, count do
+    local at = a + 2 + 3 * i
+    -- Naming `left` here gives the table room for its later fields, which saves growing it.
+    quotas[i] = {key = KEYS[k + i], name = ARGV[at], limit = ARGV[at + 1], window = ARGV[at + 2], left = -1}
+  end
+
   local kept = receipt and recall(receipt, fingerprint)
   if kept then
     return replay(kept)
   end
 
   -- The clock is read before any PTTL, so that their sum is never past a window's end.
-  local quotas, allowed, now = {}, times, receipt and now_us()
+  local now = receipt and now_us()
+  local cost = cost_text + 0
+  local allowed = times
   for i = 1, count do
-    local key, at = KEYS[k + i], a + 1 + 3 * i
-    local value = get_integer(key)
-    local quota = {key = key, name = ARGV[at + 1], limit = ARGV[at + 2], value = value, left = value and call('PTTL', key) or -1}
+    local quota = quotas[i]
+    local value = get_integer(quota.key)
+    quota.value = value
+    if value then
+      quota.left = call('PTTL', quota.key)
+    end
     local room = quota.limit - (value or 0)
     if allowed * cost > room then
       allowed = math.max(math.floor(room / cost), 0)
     end
     if quota.left == -1 then
-      quota.option, quota.expiry = expiry_of(ARGV[at + 3])
+      quota.option, quota.expiry = expiry_of(quota.window)
     end
-    quotas[i] = quota
   end
 
-  local reply, charged = {allowed}, writes and allowed > 0
-  local units = allowed == 1 and ARGV[a + 1] or text(allowed * cost)
-  for i, quota in ipairs(quotas) do
+  local reply = {allowed}
+  local charged = writes and allowed > 0
+  local units = allowed == 1 and cost_text or text(allowed * cost)
+  for i = 1, count do
+    local quota = quotas[i]
     if charged and quota.value then
       call('INCRBY', quota.key, units)
     elseif charged then
@@ -74,16 +98,19 @@ return serve(function(k, a, times, keys, args)
       end
       quota.left = quota.expiry - (quota.option == 'PX' and 0 or now_ms())
     end
-    reply[3 * i - 1], reply[3 * i], reply[3 * i + 1] = quota.limit, quota.value or '0', quota.left
+    reply[3 * i - 1] = quota.limit
+    reply[3 * i] = quota.value or '0'
+    reply[3 * i + 1] = quota.left
   end
 
   if charged and receipt then
-    kept = {'taken', ARGV[a + 1]}
-    for i, quota in ipairs(quotas) do
-      local mark = mark_window(KEYS[k + count + i], quota, receipt, now)
-      kept[i + 2] = table.concat({quota.name, mark, quota.limit, quota.value or '0', text(quota.left)}, ' ')
+    local parts = {'taken', cost_text}
+    for i = 1, count do
+      local quota = quotas[i]
+      local mark = mark_window(mark_keys[i], quota, receipt, now)
+      parts[i + 2] = table.concat({quota.name, mark, quota.limit, quota.value or '0', text(quota.left)}, ' ')
     end
-    remember(receipt, fingerprint, ARGV[a + 4], table.concat(kept, ' '))
+    remember(receipt, fingerprint, receipt_ttl, table.concat(parts, ' '))
   end
   return reply
 end)

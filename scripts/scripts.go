@@ -2,13 +2,15 @@
 //
 // Each file is one operation, whether it serves one caller or many: it ends by
 // handing its operation to serve (lib/serve.lua). A line "--include NAME" is
-// replaced by lib/NAME.lua.
+// replaced by lib/NAME.lua. A file's header numbers its keys and arguments, and
+// the first lines of its operation name them.
 package scripts
 
 import (
 	"crypto/sha1"
 	"embed"
 	"encoding/hex"
+	"regexp"
 	"strings"
 )
 
@@ -38,8 +40,12 @@ func newScript(body string) *Script {
 	return &Script{body: body, sha: hex.EncodeToString(sum[:])}
 }
 
-// assemble drops comment lines and indentation, because Redis hashes the whole
-// text each time that a call carries it.
+// padded matches an operator with its spaces, or else a string, which keeps its
+// own. A string must not hold the quote that encloses it.
+var padded = regexp.MustCompile(`('[^']*'|"[^"]*")| ?([=,+]|~=) ?`)
+
+// assemble drops comment lines, indentation and the spaces around the commonest
+// operators, because Redis hashes the whole text each time that a call carries it.
 func assemble(name string) string {
 	source, err := files.ReadFile(name + ".lua")
 	if err != nil {
@@ -51,7 +57,7 @@ func assemble(name string) string {
 		if library, ok := strings.CutPrefix(line, "--include "); ok {
 			body.WriteString(assemble("lib/" + library))
 		} else if line != "" && !strings.HasPrefix(line, "--") {
-			body.WriteString(line + "\n")
+			body.WriteString(padded.ReplaceAllString(line, "$1$2") + "\n")
 		}
 	}
 	return body.String()

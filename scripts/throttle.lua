@@ -1,8 +1,9 @@
 -- One step of the generic cell rate algorithm. The key holds the time, in
 -- microseconds since 1970, at which the limiter is empty again.
 --
--- Keys:   the limiter
--- Args:   microseconds that this call adds, microseconds that the limiter holds
+-- Keys:   1 the limiter
+-- Args:   1 microseconds that this call adds
+--         2 microseconds that the limiter holds
 -- Result: {1 if limited or else 0, microseconds until it is empty after this call}
 -- Cost:   O(1)
 --include serve
@@ -10,7 +11,11 @@
 --include integer
 
 return serve(function(k, a)
-  local key, adds, holds, now = KEYS[k + 1], ARGV[a + 1] + 0, ARGV[a + 2] + 0, now_us()
+  local key = KEYS[k + 1]
+  local adds = ARGV[a + 1] + 0
+  local holds = ARGV[a + 2] + 0
+
+  local now = now_us()
   local empty_at = (get_integer(key) or 0) + 0
   if empty_at > 2 ^ 53 then
     return {err = 'ERR the key holds a time past 2^53 microseconds'}

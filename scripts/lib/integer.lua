@@ -5,7 +5,8 @@ local function get_integer(key)
     return value
   end
   local digits = value:match('^%-?([1-9]%d*)$')
-  if not digits or #digits > 19 or (#digits == 19 and digits > '9223372036854775807' and value ~= '-9223372036854775808') then
+  local fits = digits and (#digits < 19 or (#digits == 19 and digits <= '9223372036854775807'))
+  if not fits and value ~= '-9223372036854775808' then
     error({err = 'ERR the key holds a value that is not an integer'})
   end
   return value

@@ -1,16 +1,22 @@
 -- Runs an operation for every caller of one script call.
 --
--- ARGV is a series of runs, each: steps, times, keys a step, argument count,
--- then the arguments, which all steps of the run share. KEYS holds the keys of
--- all steps in order. A step stands for `times` identical calls.
+-- Keys: those of all steps, in order
+-- Args: a series of runs, each:
+--       1 steps
+--       2 times: how many identical calls each step stands for
+--       3 keys a step
+--       4 argument count
+--       5... the arguments, which all steps of the run share
 --
 -- operation(k, a, times, keys, args) finds its keys from KEYS[k + 1] and its
--- arguments from ARGV[a + 1]. The result is one reply a step; an error fails
--- only its own step.
+-- arguments from ARGV[a + 1], which is where the numbers in its header count
+-- from. The result is one reply a step; an error fails only its own step.
 local call, KEYS, ARGV, tonumber = redis.call, KEYS, ARGV, tonumber
 
 local function serve(operation)
-  local replies, n, k, a = {}, 0, 0, 0
+  local replies = {}
+  -- How many steps, keys and arguments are behind.
+  local n, k, a = 0, 0, 0
   local last, times, keys, args
   -- One pcall covers the rest of a run, and is made again after a step that fails.
   local function finish_run()
@@ -20,7 +26,10 @@ local function serve(operation)
     end
   end
   while a < #ARGV do
-    last, times, keys, args = n + ARGV[a + 1], ARGV[a + 2] + 0, ARGV[a + 3] + 0, ARGV[a + 4] + 0
+    last = n + ARGV[a + 1]
+    times = ARGV[a + 2] + 0
+    keys = ARGV[a + 3] + 0
+    args = ARGV[a + 4] + 0
     a = a + 4
     while n < last do
       local ok, cause = pcall(finish_run)

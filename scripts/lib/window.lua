@@ -6,7 +6,8 @@ local function expiry_of(window)
   if not window:find(' ', 1, true) then
     return 'PX', window
   end
-  local now, begun = now_ms(), false
+  local now = now_ms()
+  local begun = false
   for boundary in window:gmatch('%d+') do
     local left = boundary - now
     if left > 0 and begun then
