@@ -124,9 +124,11 @@ func (p *parser) extent(name string, most int64) int64 {
 func (p *parser) members() [][]byte {
 	p.atMostMembers(len(p.rest))
 	var members [][]byte
-	for seen := map[string]bool{}; p.more(); {
+	seen := map[string]bool{}
+	for p.more() {
 		if member := p.word("member"); !seen[string(member)] {
-			seen[string(member)], members = true, append(members, member)
+			seen[string(member)] = true
+			members = append(members, member)
 		}
 	}
 	return members
@@ -165,13 +167,15 @@ func (p *Planner) scores(list []scored, b boardRef, keepBest bool) []scored {
 		p.fail(errs.Arity(p.command.Name))
 	}
 	p.atMostMembers(len(p.rest) / 2)
-	for places := map[string]int{}; p.more(); {
+	places := map[string]int{}
+	for p.more() {
 		next := scored{p.word("member"), p.number("score")}
 		if at, seen := places[string(next.member)]; !seen {
-			if list = append(list, next); p.more() {
-				places[string(next.member)] = len(list) - 1
+			if p.more() {
+				places[string(next.member)] = len(list)
 			}
-		} else if !keepBest || (next.score < list[at].score) == b.asc {
+			list = append(list, next)
+		} else if better := (next.score < list[at].score) == b.asc; better || !keepBest {
 			list[at] = next
 		}
 	}
@@ -179,8 +183,9 @@ func (p *Planner) scores(list []scored, b boardRef, keepBest bool) []scored {
 }
 
 func planPut(p *Planner, plan *Plan, keepBest bool) {
-	b, only := p.board(), ""
+	b := p.board()
 	list := p.scores(make([]scored, 0, 4), b, keepBest)
+	only := ""
 	if keepBest {
 		only = b.choose("GT", "LT")
 	}
@@ -230,7 +235,8 @@ func planBoardIncr(p *Planner, plan *Plan) {
 }
 
 func planTop(p *Planner, plan *Plan) {
-	b, count, offset := p.board(), int64(10), int64(0)
+	b := p.board()
+	count, offset := int64(10), int64(0)
 	if p.more() && !p.nextIs("OFFSET") {
 		count = p.extent("count", maxMembers)
 	}
@@ -254,7 +260,9 @@ func planTop(p *Planner, plan *Plan) {
 }
 
 func planAround(p *Planner, plan *Plan) {
-	b, member, radius := p.board(), p.word("member"), int64(5)
+	b := p.board()
+	member := p.word("member")
+	radius := int64(5)
 	if p.more() {
 		radius = p.extent("radius", (maxMembers-1)/2)
 	}
@@ -306,7 +314,8 @@ func planClear(p *Planner, plan *Plan) {
 }
 
 func planPeriod(p *Planner, plan *Plan) {
-	b, ago := p.board(), int64(0)
+	b := p.board()
+	ago := int64(0)
 	for p.option() != "" {
 		ago = p.integer("AGO", 0, 1000)
 	}

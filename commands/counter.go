@@ -52,9 +52,11 @@ func planCounterIncr(p *Planner, plan *Plan) {
 		case "BY":
 			step.by = p.integer(option, math.MinInt64, math.MaxInt64)
 		case "MIN":
-			step.low, step.hasLow = p.integer(option, math.MinInt64, math.MaxInt64), true
+			step.low = p.integer(option, math.MinInt64, math.MaxInt64)
+			step.hasLow = true
 		case "MAX":
-			step.high, step.hasHigh = p.integer(option, math.MinInt64, math.MaxInt64), true
+			step.high = p.integer(option, math.MinInt64, math.MaxInt64)
+			step.hasHigh = true
 		case "TTL":
 			ttl = units.Millis(p.duration(option))
 		case "ID":
@@ -79,7 +81,8 @@ func planCounterIncr(p *Planner, plan *Plan) {
 // origins returns the range of values from which the step is allowed, so that Lua has only to compare.
 func (s increment) origins() (from, to int64) {
 	from, to = s.low-s.by, s.high-s.by
-	fromWraps, toWraps := (from > s.low) != (s.by < 0), (to > s.high) != (s.by < 0)
+	fromWraps := (from > s.low) != (s.by < 0)
+	toWraps := (to > s.high) != (s.by < 0)
 	switch {
 	case s.by > 0 && toWraps, s.by < 0 && fromWraps:
 		return 1, 0
@@ -97,10 +100,11 @@ func (s increment) read(w *resp.Writer, reply resp.Raw, nth int) Outcome {
 	before := fields.Next().Int()
 	value := before + s.by*min(int64(nth)+1, applied)
 	overflows := (value+s.by < value) != (s.by < 0)
+	unbounded := (s.by > 0 && !s.hasHigh) || (s.by < 0 && !s.hasLow)
 	switch {
 	case int64(nth) < applied:
 		w.Int(value)
-	case overflows && ((s.by > 0 && !s.hasHigh) || (s.by < 0 && !s.hasLow)):
+	case overflows && unbounded:
 		w.Error(errs.Bad("increment or decrement would overflow"))
 	default:
 		w.Nil()

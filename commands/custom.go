@@ -43,8 +43,8 @@ var (
 
 func (t *Table) declareCustom(cfg *config.Config) error {
 	for _, written := range slices.Sorted(maps.Keys(cfg.Commands)) {
-		declared, name := cfg.Commands[written], strings.ToUpper(written)
-		command, err := t.newCustom(name, declared, cfg.Path(declared.Script))
+		declared := cfg.Commands[written]
+		command, err := t.newCustom(strings.ToUpper(written), declared, cfg.Path(declared.Script))
 		if err != nil {
 			return fmt.Errorf("commands.%s (%s): %w", written, declared.Script, err)
 		}
@@ -74,7 +74,8 @@ func (t *Table) newCustom(name string, cfg config.Command, path string) (Command
 		if err != nil {
 			return command, fmt.Errorf("arg %q %w", declared.Name, err)
 		}
-		c.params, command.Args = append(c.params, param), append(command.Args, param.Arg)
+		c.params = append(c.params, param)
+		command.Args = append(command.Args, param.Arg)
 	}
 	command.Args = append(command.Args, requestID)
 	if err := c.parseKeys(cfg.Keys); err != nil {
@@ -89,8 +90,9 @@ func (c *custom) parseKeys(templates []string) error {
 	if len(templates) == 0 {
 		return errors.New("keys needs at least one template")
 	}
+	first := hashTag.FindStringSubmatch(templates[0])
 	for _, text := range templates {
-		tag, first := hashTag.FindStringSubmatch(text), hashTag.FindStringSubmatch(templates[0])
+		tag := hashTag.FindStringSubmatch(text)
 		switch {
 		case strings.Contains(text, "#"):
 			return fmt.Errorf("key %q must not hold #, which marks companion keys", text)
@@ -133,7 +135,8 @@ func loadScript(path string) (*scripts.Script, error) {
 
 // refuseGoto finds the one construct that gopher-lua accepts and Redis's Lua 5.1 does not.
 func refuseGoto(source string) error {
-	scanner, lexer := parse.NewScanner(strings.NewReader(source), "Lua"), &parse.Lexer{}
+	scanner := parse.NewScanner(strings.NewReader(source), "Lua")
+	lexer := &parse.Lexer{}
 	for {
 		token, err := scanner.Scan(lexer)
 		if err != nil || token.Type == parse.EOF {
@@ -149,7 +152,8 @@ func (c *custom) plan(p *Planner, plan *Plan) {
 	var argv, ids call.Bulks
 	values := make([][]byte, len(c.params))
 	for i := range c.params {
-		if values[i] = c.params[i].read(&p.parser); c.params[i].kind == "id" {
+		values[i] = c.params[i].read(&p.parser)
+		if c.params[i].kind == "id" {
 			ids.Add(values[i])
 		} else {
 			argv.Add(values[i])

@@ -25,7 +25,8 @@ func newParam(cfg config.Argument) (param, error) {
 	if cfg.Name == "" || !isQuotaName([]byte(cfg.Name)) {
 		return param{}, errors.New("needs a name of letters, digits, '_', '.' and '-'")
 	}
-	name, p := cfg.Name, param{Arg: text(cfg.Name), kind: cfg.Type}
+	name := cfg.Name
+	p := param{Arg: text(name), kind: cfg.Type}
 	whole := func(p *parser) int64 { return p.integer(name, math.MinInt64, math.MaxInt64) }
 	sized := func(read func(*parser, string) []byte) (func(*parser) []byte, error) {
 		return bounded(cfg, " bytes", whole, func(p *parser) (int64, []byte) {
@@ -66,10 +67,13 @@ func newParam(cfg config.Argument) (param, error) {
 func bounded[T cmp.Ordered](cfg config.Argument, unit string, readBound func(*parser) T, read func(*parser) (T, []byte)) (func(*parser) []byte, error) {
 	var bounds [2]T
 	for i, text := range []string{cfg.Min, cfg.Max} {
-		if p := (parser{rest: [][]byte{[]byte(text)}}); text != "" {
-			if bounds[i] = readBound(&p); p.err != nil {
-				return nil, errors.New("has a bad min or max: " + strings.TrimPrefix(p.err.Error(), "ERR "))
-			}
+		if text == "" {
+			continue
+		}
+		p := parser{rest: [][]byte{[]byte(text)}}
+		bounds[i] = readBound(&p)
+		if p.err != nil {
+			return nil, errors.New("has a bad min or max: " + strings.TrimPrefix(p.err.Error(), "ERR "))
 		}
 	}
 	if cfg.Min != "" && cfg.Max != "" && bounds[0] > bounds[1] {

@@ -85,7 +85,9 @@ func newLayout(cfg config.Layout) (layout, error) {
 			return l, fmt.Errorf("keys.layout.%s %w", k.kind, err)
 		}
 		names := strings.Count(k.text, "<name>")
-		if (k.kind == "quota") != (names == 1) || strings.Count(k.text, "<") != 1+names || names > 1 {
+		wrongNames := (k.kind == "quota") != (names == 1) || names > 1
+		otherHoles := strings.Count(k.text, "<") != 1+names
+		if wrongNames || otherHoles {
 			return l, fmt.Errorf("keys.layout.%s %q may hold only <id>, and for quota must also hold <name> once", k.kind, k.text)
 		}
 		added := family{k.kind, k.use, newShape(k.text)}

@@ -128,8 +128,10 @@ func (p *parser) duration(name string) time.Duration {
 func (p *parser) number(name string) float64 {
 	arg := p.next(name)
 	n, err := strconv.ParseFloat(string(arg), 64)
+	decimal := len(bytes.Trim(arg, "0123456789+-.eE")) == 0
+	malformed := err != nil && n == 0 // One that is only too large comes back infinite.
 	switch {
-	case len(bytes.Trim(arg, "0123456789+-.eE")) > 0 || (err != nil && n == 0):
+	case !decimal || malformed:
 		p.reject(name, arg, "must be a finite decimal number, such as 170 or 1.5")
 	case math.Abs(n) > maxExact:
 		p.reject(name, arg, "must be within +/-9007199254740991 (2^53-1), where numbers are exact")

@@ -35,7 +35,9 @@ type Planner struct {
 // Reset reclaims the memory of all plans made so far.
 func (p *Planner) Reset() {
 	clear(p.mainKeys)
-	p.parser, p.table, p.lastSpin = parser{}, nil, spinTerms{}
+	p.parser = parser{}
+	p.table = nil
+	p.lastSpin = spinTerms{}
 	p.bytes, p.mainKeys = p.bytes[:0], p.mainKeys[:0]
 	if max(cap(p.bytes), cap(p.keys.Buf), cap(p.args.Buf)) > keptPlans {
 		*p = Planner{}
@@ -44,12 +46,15 @@ func (p *Planner) Reset() {
 
 // Plan checks args, whose first is the command's name, and fills in plan, which must be zero.
 func (p *Planner) Plan(table *Table, clock Clock, command *Command, args [][]byte, plan *Plan) error {
-	if len(args) < command.least || (command.most >= 0 && len(args) > command.most) {
+	tooMany := command.most >= 0 && len(args) > command.most
+	if len(args) < command.least || tooMany {
 		return errs.Arity(command.Name)
 	}
 	p.parser = parser{command: command, rest: args[1:]}
-	if p.clock = clock; p.table != table {
-		p.table, p.lastSpin = table, spinTerms{}
+	p.clock = clock
+	if p.table != table {
+		p.table = table
+		p.lastSpin = spinTerms{}
 	}
 	p.keys.Reset()
 	p.args.Reset()
@@ -63,7 +68,8 @@ func (p *Planner) Plan(table *Table, clock Clock, command *Command, args [][]byt
 	if stray := keyslot.Stray(plan.Keys); stray > 0 {
 		return errs.CrossSlot(plan.Keys[0], plan.Keys[stray])
 	}
-	plan.Call.Key, plan.Call.Timed = plan.Keys[0], true
+	plan.Call.Key = plan.Keys[0]
+	plan.Call.Timed = true
 	plan.Call.ReadOnly = !command.Writes
 	return nil
 }
@@ -102,7 +108,9 @@ func (p *Planner) take(bulks *call.Bulks) call.Bulks {
 
 // script makes c the call of a script, on the keys and args gathered.
 func (p *Planner) script(c *call.Call, script *scripts.Script, merge call.Merge) {
-	c.Script, c.Merge, c.Keys, c.Args = script, merge, p.take(&p.keys), p.take(&p.args)
+	c.Script, c.Merge = script, merge
+	c.Keys = p.take(&p.keys)
+	c.Args = p.take(&p.args)
 }
 
 // native makes c the call of a Redis command, on the keys and args gathered.

@@ -83,7 +83,8 @@ type terms struct {
 var noTerms = terms{limit: -1}
 
 func (t *Table) declareQuotas(declared map[string]config.Quota) error {
-	t.quotas, t.quotaNames = map[string]*quota{}, slices.Sorted(maps.Keys(declared))
+	t.quotas = map[string]*quota{}
+	t.quotaNames = slices.Sorted(maps.Keys(declared))
 	for name, cfg := range declared {
 		w, err := t.newWindow(cfg.Window, cfg.Timezone)
 		if err != nil {
@@ -104,7 +105,10 @@ func (t *Table) quotaKey(name string) template {
 
 func isQuotaName(name []byte) bool {
 	for _, b := range name {
-		if letter := b | 0x20; (letter < 'a' || letter > 'z') && (b < '0' || b > '9') && b != '_' && b != '.' && b != '-' {
+		letter := ('a' <= b && b <= 'z') || ('A' <= b && b <= 'Z')
+		digit := '0' <= b && b <= '9'
+		mark := b == '_' || b == '.' || b == '-'
+		if !letter && !digit && !mark {
 			return false
 		}
 	}
@@ -132,7 +136,8 @@ func (p *Planner) apply(q *quota, given terms, plan *Plan) {
 	if given == noTerms && q.limit >= 0 {
 		return
 	}
-	if !q.declared && (given.limit < 0 || given.window == config.Window{}) {
+	complete := given.limit >= 0 && given.window != config.Window{}
+	if !q.declared && !complete {
 		p.fail(errs.Bad("quota " + errs.Quote(q.name) + " is not declared in the config, so it needs both LIMIT and WINDOW"))
 		return
 	}
@@ -156,7 +161,8 @@ func (p *Planner) apply(q *quota, given terms, plan *Plan) {
 	}
 	switch {
 	case !q.declared:
-		*q, plan.InlineLimit = asked, q.name
+		*q = asked
+		plan.InlineLimit = q.name
 		if q.name != spinsName {
 			plan.Quota = undeclaredLabel
 		}
@@ -174,7 +180,7 @@ type spinTerms struct {
 }
 
 func planSpin(p *Planner, plan *Plan) {
-	player, given := p.id("player"), noTerms
+	player := p.id("player")
 	last, words := &p.lastSpin, p.rest
 	if last.plan.read != nil && slices.EqualFunc(words, last.words, bytes.Equal) {
 		*plan = last.plan
@@ -182,11 +188,13 @@ func planSpin(p *Planner, plan *Plan) {
 		plan.Call.Keys = p.take(&p.keys)
 		return
 	}
+	given := noTerms
 	if p.more() && !p.nextIs("ID") {
 		given.limit = p.integer("limit", 0, maxExact)
 		given.window = p.window("window", true)
 	}
-	id, q := p.onlyRequestID(), *p.table.spins
+	id := p.onlyRequestID()
+	q := *p.table.spins
 	p.apply(&q, given, plan)
 	if id != nil {
 		p.charge(plan, []quota{q}, player, 1, id)
@@ -198,14 +206,17 @@ func planSpin(p *Planner, plan *Plan) {
 	p.args.AddInt(q.limit)
 	p.addWindow(q.window, key)
 	p.script(&plan.Call, quotaSpin, call.Fold)
-	if plan.read = readSpin; p.err == nil && q.window.calendar == nil { // Calendar boundaries go stale.
+	plan.read = readSpin
+	if p.err == nil && q.window.calendar == nil { // Calendar boundaries go stale.
 		last.words, last.plan = words, *plan
 	}
 }
 
 func planTake(p *Planner, plan *Plan) {
 	quotas := append(make([]quota, 0, 4), p.quota("name"))
-	subject, cost, given := p.id("subject"), int64(1), noTerms
+	subject := p.id("subject")
+	cost := int64(1)
+	given := noTerms
 	var id []byte
 	for option := p.option(); option != ""; option = p.option() {
 		switch option {
@@ -306,7 +317,8 @@ func planRefund(p *Planner, plan *Plan) {
 	add(first.name, main)
 	// Only the receipt knows which quotas the take joined, and a script must declare its keys.
 	for _, name := range p.table.quotaNames {
-		if key := p.key(p.table.quotas[name].key, subject); name != first.name && keyslot.Of(key) == keyslot.Of(main) {
+		key := p.key(p.table.quotas[name].key, subject)
+		if name != first.name && keyslot.Of(key) == keyslot.Of(main) {
 			add(name, key)
 		}
 	}

@@ -40,9 +40,11 @@ func (s standing) wait() int64 {
 func readTake(w *resp.Writer, reply resp.Raw, nth, cost int64, peek bool) Outcome {
 	n, fields := reply.Open()
 	granted := fields.Next().Int()
-	allowed, spent := nth < granted, min(nth+1, granted)*cost
+	allowed := nth < granted
+	spent := min(nth+1, granted) * cost
 	if peek {
-		allowed, spent = granted > 0, 0
+		allowed = granted > 0
+		spent = 0
 	}
 	var shown standing
 	for i := range (n - 1) / 3 {
@@ -56,7 +58,8 @@ func readTake(w *resp.Writer, reply resp.Raw, nth, cost int64, peek bool) Outcom
 		} else if !allowed && used+cost > limit {
 			s.retry = s.reset + 1 // A key is still alive when its PTTL is 0.
 		}
-		if i == 0 || (allowed && s.remaining < shown.remaining) || (!allowed && s.wait() > shown.wait()) {
+		tighter := (allowed && s.remaining < shown.remaining) || (!allowed && s.wait() > shown.wait())
+		if i == 0 || tighter {
 			shown = s
 		}
 	}

@@ -41,7 +41,8 @@ func newShape(text string) shape {
 		} else if strings.HasPrefix(text, "<name>") {
 			step, size = nameStep, len("<name>")
 		}
-		s.steps, text = append(s.steps, step), text[size:]
+		s.steps = append(s.steps, step)
+		text = text[size:]
 	}
 	return s
 }
@@ -49,8 +50,9 @@ func newShape(text string) shape {
 // match returns the id and quota name that give key.
 func (s *shape) match(key []byte) (id, name []byte, ok bool) {
 	// Nearly all keys fail one of the cheap tests.
-	if len(key) > len(s.text)+2*maxNameBytes || !bytes.HasPrefix(key, s.prefix) ||
-		!bytes.HasSuffix(key, s.suffix) || !bytes.Contains(key, s.middle) {
+	tooLong := len(key) > len(s.text)+2*maxNameBytes
+	endsMatch := bytes.HasPrefix(key, s.prefix) && bytes.HasSuffix(key, s.suffix)
+	if tooLong || !endsMatch || !bytes.Contains(key, s.middle) {
 		return nil, nil, false
 	}
 	parts := s.pattern.FindSubmatch(key)
@@ -71,14 +73,15 @@ func (s shape) ambiguous() bool {
 // overlaps reports whether some key has both shapes, by walking both at once over every byte.
 func (s shape) overlaps(other shape) bool {
 	type state struct{ a, b int }
-	seen, queue := map[state]bool{{}: true}, []state{{}}
-	for ; len(queue) > 0; queue = queue[1:] {
+	seen := map[state]bool{{}: true}
+	for queue := ([]state{{}}); len(queue) > 0; queue = queue[1:] {
 		at := queue[0]
 		for b := range 256 {
 			for _, i := range s.advance(at.a, byte(b)) {
 				for _, j := range other.advance(at.b, byte(b)) {
 					if next := (state{i, j}); !seen[next] {
-						seen[next], queue = true, append(queue, next)
+						seen[next] = true
+						queue = append(queue, next)
 					}
 				}
 			}

@@ -41,7 +41,8 @@ func countWords(args []Arg) (least, most int) {
 			words = len(arg.Args)
 		}
 		open = open || arg.Repeated || arg.Token != ""
-		if most += words; !arg.Optional {
+		most += words
+		if !arg.Optional {
 			least += words
 		}
 	}

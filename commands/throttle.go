@@ -21,8 +21,10 @@ var throttleCommands = []Command{{
 
 func planThrottle(p *Planner, plan *Plan) {
 	key := p.mainKey(template{}, p.next("key"))
-	limit, count := p.integer("max_burst", 0, maxExact-1)+1, p.integer("count", 1, maxExact)
-	period, quantity := p.integer("period_seconds", 1, maxExact/microsPerSecond)*microsPerSecond, int64(1)
+	limit := p.integer("max_burst", 0, maxExact-1) + 1
+	count := p.integer("count", 1, maxExact)
+	period := p.integer("period_seconds", 1, maxExact/microsPerSecond) * microsPerSecond
+	quantity := int64(1)
 	if p.more() {
 		quantity = p.integer("quantity", 0, maxExact)
 	}
@@ -39,7 +41,9 @@ func planThrottle(p *Planner, plan *Plan) {
 	plan.GivenKey = true
 	plan.read = func(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 		_, fields := reply.Open()
-		limited, filled, retry := fields.Next().Int() == 1, fields.Next().Int(), int64(-1)
+		limited := fields.Next().Int() == 1
+		filled := fields.Next().Int()
+		retry := int64(-1)
 		if limited && adds <= holds {
 			retry = wholeSeconds(filled + adds - holds)
 		}

@@ -38,7 +38,8 @@ func Load(source Source) (*Config, error) {
 	cfg.Listen = strings.TrimSpace(cmp.Or(source.Listen, cfg.Listen))
 	cfg.Admin = strings.TrimSpace(cmp.Or(source.Admin, cfg.Admin))
 	if source.Upstream != "" {
-		cfg.Upstream.URL, cfg.Upstream.Sentinel = source.Upstream, Sentinel{}
+		cfg.Upstream.URL = source.Upstream
+		cfg.Upstream.Sentinel = Sentinel{}
 	}
 	cfg.Upstream.URL = strings.TrimSpace(cfg.Upstream.URL)
 	if strings.EqualFold(cfg.Upstream.URL, Embedded) {
@@ -72,7 +73,9 @@ func (c *Config) read(path string) error {
 		return c.Blame(reword(err))
 	}
 	var next yaml.Node
-	if err := decoder.Decode(&next); !errors.Is(err, io.EOF) && (err != nil || next.Content[0].Tag != "!!null") {
+	err = decoder.Decode(&next)
+	nothingFollows := errors.Is(err, io.EOF) || (err == nil && next.Content[0].Tag == "!!null")
+	if !nothingFollows {
 		return c.Blame(errors.New("there are settings after a second '---'; put them all in one YAML document"))
 	}
 	var document yaml.Node

@@ -64,7 +64,8 @@ func (p *problems) address(key, addr string) {
 func IsLocal(addr string) bool {
 	host, _, _ := net.SplitHostPort(addr)
 	ip, err := netip.ParseAddr(host)
-	return strings.HasPrefix(addr, "unix:") || strings.EqualFold(host, "localhost") || (err == nil && ip.IsLoopback())
+	loopback := strings.EqualFold(host, "localhost") || (err == nil && ip.IsLoopback())
+	return loopback || strings.HasPrefix(addr, "unix:")
 }
 
 func (c *Config) validate() error {
@@ -101,7 +102,9 @@ func (c *Config) validateNetwork(p *problems) {
 		p.addIf(len(c.Users) == 0 && !c.Source.AllowAnonymous, "listen", fmt.Sprintf(
 			"%s is not loopback, so it needs users, or --allow-anonymous", c.Listen))
 	}
-	p.addIf((c.TLS.Cert == "") != (c.TLS.Key == "") || (c.TLS.ClientCA != "" && c.TLS.Cert == ""), "tls", "needs both cert and key")
+	halfPair := (c.TLS.Cert == "") != (c.TLS.Key == "")
+	onlyClientCA := c.TLS.ClientCA != "" && c.TLS.Cert == ""
+	p.addIf(halfPair || onlyClientCA, "tls", "needs both cert and key")
 	p.addIf((c.Upstream.Cert == "") != (c.Upstream.Key == ""), "upstream", "needs both cert and key, or neither")
 
 	sentinel := c.Upstream.Sentinel
@@ -116,7 +119,8 @@ func (c *Config) validateNetwork(p *problems) {
 
 func (c *Config) validateQuotas(p *problems) {
 	for _, name := range slices.Sorted(maps.Keys(c.Quotas)) {
-		quota, key := c.Quotas[name], "quotas."+name
+		quota := c.Quotas[name]
+		key := "quotas." + name
 		p.addIf(!namePattern.MatchString(name), key, "must be named with letters, digits, '_', '.' and '-' only")
 		p.addIf(quota.Limit == nil, key, "needs a limit")
 		if quota.Limit != nil {
@@ -147,7 +151,8 @@ func (c *Config) validateUsers(p *problems) {
 	seen := map[string]bool{}
 	for i, user := range c.Users {
 		key := fmt.Sprintf("users[%d]", i)
-		p.addIf(user.Name == "" || strings.ContainsFunc(user.Name, func(r rune) bool { return r <= ' ' }), key, "needs a name without spaces")
+		spaced := strings.ContainsFunc(user.Name, func(r rune) bool { return r <= ' ' })
+		p.addIf(user.Name == "" || spaced, key, "needs a name without spaces")
 		p.addIf(seen[user.Name], key, fmt.Sprintf("repeats the name %q", user.Name))
 		seen[user.Name] = true
 		p.addIf(len(user.PasswordSHA256) == 0, key, "needs a password_sha256")

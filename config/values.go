@@ -122,8 +122,9 @@ type List []string
 // UnmarshalYAML implements yaml.Unmarshaler.
 func (l *List) UnmarshalYAML(node *yaml.Node) error {
 	if node.Kind == yaml.ScalarNode {
+		several := node.Style == 0 && strings.ContainsAny(node.Value, ", ")
 		// A hash pasted with the " -" of sha256sum gets the message about hashes instead.
-		if node.Style == 0 && strings.ContainsAny(node.Value, ", ") && !strings.HasSuffix(node.Value, " -") {
+		if several && !strings.HasSuffix(node.Value, " -") {
 			return fmt.Errorf("line %d: write several values as a list, [a, b], or put one that has a comma or space in quotes", node.Line)
 		}
 		*l = List{node.Value}

@@ -33,10 +33,12 @@ func (p *problems) checkWritten(node *yaml.Node, key string) {
 			p.checkWritten(item, fmt.Sprintf("%s[%d]", key, i))
 		}
 	case yaml.ScalarNode:
-		text := strings.TrimSpace(node.Value)
-		p.addIf((node.Tag == "!!null" || text == "") && (node.Tag != "!!null" || !mayBeEmpty.MatchString(key)),
-			where, "has no value; give it one, or leave it out")
-		p.addIf(strings.IndexAny(node.Value, "“”„‘’"+noBreakSpace) == 0 && !strings.HasSuffix(key, ".summary"),
+		null := node.Tag == "!!null"
+		empty := null || strings.TrimSpace(node.Value) == ""
+		meansDefaults := null && mayBeEmpty.MatchString(key)
+		p.addIf(empty && !meansDefaults, where, "has no value; give it one, or leave it out")
+		pasted := strings.IndexAny(node.Value, "“”„‘’"+noBreakSpace) == 0
+		p.addIf(pasted && !strings.HasSuffix(key, ".summary"),
 			where, "starts with a curly quote or a no-break space, which YAML takes as part of the value; type a plain one")
 	}
 }

@@ -47,7 +47,8 @@ func (demoCmd) Run(f *flags) error {
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if d.ctx = ctx; cfg.Upstream.URL == config.Embedded {
+	d.ctx = ctx
+	if cfg.Upstream.URL == config.Embedded {
 		fmt.Println("Three races, run for real on the embedded in-memory store.")
 	} else {
 		fmt.Printf("Three races, run for real on your Redis.\nTheir keys contain %s, and are removed afterwards.\n", d.id)
@@ -62,7 +63,8 @@ func demoConfig(source config.Source) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	source.File, source.Upstream, source.Audit = "", "", true
+	source.File, source.Upstream = "", ""
+	source.Audit = true
 	cfg, err := config.Load(source)
 	if err != nil {
 		return nil, err

@@ -149,7 +149,8 @@ func (d *demo) racyLock() (outcome, error) {
 	for taken := false; err == nil && !taken; {
 		time.Sleep(shortLock)
 		err = d.redis.Do(d.ctx, "SET", key, "next-job", "NX", "PX", 30000).Err()
-		taken, err = err == nil, unlessNil(err)
+		taken = err == nil
+		err = unlessNil(err)
 	}
 	err = errors.Join(err, d.redis.Del(d.ctx, key).Err())
 	held, readErr := d.redis.Exists(d.ctx, key).Result()
