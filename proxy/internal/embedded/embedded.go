@@ -58,9 +58,11 @@ func (t timely) Write(commands []byte) (int, error) {
 func (s *Store) catchUp() {
 	s.ticking.Lock()
 	defer s.ticking.Unlock()
-	if now := time.Now(); now.Sub(s.lastTick) >= s.pause {
-		s.redis.FastForward(now.Sub(s.lastTick))
-		s.lastTick, s.pause = now, 10*time.Since(now)
+	now := time.Now()
+	if elapsed := now.Sub(s.lastTick); elapsed >= s.pause {
+		s.redis.FastForward(elapsed)
+		s.lastTick = now
+		s.pause = 10 * time.Since(now)
 	}
 }
 
@@ -107,7 +109,10 @@ func Complete(commands []*catalog.Command) []*catalog.Command {
 	table.Array(len(rows))
 	for _, row := range rows {
 		fields := strings.Fields(row)
-		number := func(i int) { n, _ := strconv.ParseInt(fields[i], 10, 64); table.Int(n) }
+		number := func(i int) {
+			n, _ := strconv.ParseInt(fields[i], 10, 64)
+			table.Int(n)
+		}
 		table.Array(6)
 		table.String(fields[0])
 		number(1)

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	_ "embed"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,14 +62,17 @@ func (s *Store) runAside(peer *server.Peer, writer *bufio.Writer, words []string
 	}()
 	if cause := tooLarge(words[0], words[1:]); cause != "" {
 		return resp.Error("ERR the embedded store takes " + cause)
-	} else if strings.HasSuffix(words[0], "INCRBYFLOAT") {
+	}
+	if strings.HasSuffix(words[0], "INCRBYFLOAT") {
 		words = append([]string{"EVAL", incrFloat, "0"}, words...)
 	}
 	survived := s.survives(standIn, words)
 	standIn.Flush()
 	rest := resp.Cursor(written.Bytes())
-	switch first := rest.Next(); {
-	case survived && len(first) > 0 && (len(rest) == 0 || first.IsError()):
+	first := rest.Next()
+	usable := len(first) > 0 && (len(rest) == 0 || first.IsError())
+	switch {
+	case survived && usable:
 		return slices.Clone(first)
 	case words[0] == "EXEC":
 		s.server.Dispatch(standIn, []string{"DISCARD"})
@@ -83,7 +85,8 @@ func (s *Store) runAside(peer *server.Peer, writer *bufio.Writer, words []string
 func (s *Store) connectionOf(peer *server.Peer) *connection {
 	if known, ok := s.connections.Load(peer); ok {
 		return known.(*connection)
-	} else if peer.Ctx != nil {
+	}
+	if peer.Ctx != nil {
 		return nil
 	}
 	conn := &connection{writer: bufio.NewWriter(nil)}
@@ -118,13 +121,13 @@ func needsItsPeer(command string, args []string) bool {
 	return command == "HELLO" || strings.HasSuffix(command, "SUBSCRIBE") || slices.Contains(blocking, strings.ToLower(command))
 }
 
-func (s *Store) survives(peer *server.Peer, words []string) (survived bool) {
-	defer func() {
-		// withTx is the one place where miniredis holds its lock with no deferred unlock.
-		if recover() != nil && bytes.Contains(debug.Stack(), []byte("miniredis/v2.withTx(")) {
-			s.redis.Unlock()
-		}
-	}()
-	s.server.Dispatch(peer, words)
-	return true
+// survives runs a command, and leaves the store usable if it panics.
+func (s *Store) survives(peer *server.Peer, words []string) bool {
+	if completes(s.server, peer, words) {
+		return true
+	}
+	if panicKeepsLock(words) {
+		s.redis.Unlock()
+	}
+	return false
 }
