@@ -72,6 +72,12 @@ var ids atomic.Int64
 // freshID returns an id that no other test uses.
 func freshID() string { return "u" + strconv.FormatInt(ids.Add(1), 10) + "x" }
 
+// play runs a transcript, in which $ is an id of this run's own.
+func play(t *testing.T, do func(args ...string) testredis.Reply, transcript string) {
+	t.Helper()
+	testredis.Play(t, do, strings.ReplaceAll(transcript, "$", freshID()))
+}
+
 func words(line string) []string { return strings.Fields(line) }
 
 func allKeys(c *testredis.Client, match string) (keys []string) {

@@ -27,7 +27,7 @@ func TestCommandIncludesTheOwnCommands(t *testing.T) {
 			if count := c.Int("COMMAND", "COUNT"); int(count) != len(all) || !names["get"] || !names["tryspin"] || !names["gate.report"] {
 				t.Errorf("COMMAND COUNT is %d, and COMMAND lists %d: %v", count, len(all), names)
 			}
-			converse(t, c, `
+			c.Play(`
 				COMMAND INFO GET nosuch board.add => [["get" 2 ...] nil ["board.add" -4 ...]]
 				COMMAND GETKEYS LOCK.INFO job => ["{job}:lock"...]
 				COMMAND NOSUCH => -ERR ...`)

@@ -77,7 +77,7 @@ func TestOddArgumentsCannotCrashOrHangTheEmbeddedStore(t *testing.T) {
 			}
 		}
 	}
-	converse(t, c, `
+	c.Play(`
 		SET huge 1e999999999 => OK
 		INCRBYFLOAT huge 1 => -ERR value is not a valid float
 		INCRBYFLOAT small 1.5 => "1.5"
@@ -95,7 +95,7 @@ func TestOddArgumentsCannotCrashOrHangTheEmbeddedStore(t *testing.T) {
 func TestTheEmbeddedStoreRunsOrdinaryCommands(t *testing.T) {
 	gate := onEmbedded(t, "")
 	c, other := gate.Dial(t), gate.Dial(t)
-	converse(t, c, `
+	c.Play(`
 		EVAL return(1) 0 => -ERR the embedded store does not run clients' scripts...
 		SCRIPT LOAD return(1) => -ERR the embedded store does not run clients' scripts...
 		ZADD {z}1 1 a => 1
@@ -107,7 +107,7 @@ func TestTheEmbeddedStoreRunsOrdinaryCommands(t *testing.T) {
 		SUBSCRIBE news => ["subscribe" "news" 1]`)
 	other.Expect("1", "PUBLISH", "news", "hi")
 	c.ExpectNext(`["message" "news" "hi"]`)
-	converse(t, c, `
+	c.Play(`
 		PING => ["pong" ""]
 		UNSUBSCRIBE => ["unsubscribe" "news" 0]`)
 	c.Send("BLPOP", "jobs", "0")

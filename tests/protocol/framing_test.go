@@ -71,7 +71,7 @@ func TestErrorsKeepTheConnection(t *testing.T) {
 		c := gate.Dial(t)
 		c.Expect("-ERR unknown command 'a  +OK'...", "a\r\n+OK")
 		c.Expect("-ERR unknown command ''...", "")
-		converse(t, c, `
+		c.Play(`
 			MSET k => -ERR wrong number of arguments for 'mset' command
 			MSET {k}1 v {k}2 => -ERR wrong number of arguments...
 			PING => PONG`)
@@ -82,7 +82,7 @@ func TestClientScripts(t *testing.T) {
 	gate := onServer(t, `keys: {allow: ["app:*"]}`)
 	other := gate.Dial(t)
 	inBothProtocols(t, gate, func(t *testing.T, c *testredis.Client, _ string) {
-		converse(t, c, `
+		c.Play(`
 			EVAL return(1) 2 app:k => -ERR Number of keys can't be greater than number of args
 			EVAL return(1) -1 => -ERR Number of keys can't be negative
 			EVAL return(1) x => -ERR value is not an integer or out of range

@@ -12,7 +12,7 @@ import (
 
 func checkHandshake(t *testing.T, gate *testgate.Gate) {
 	inBothProtocols(t, gate, func(t *testing.T, c *testredis.Client, version string) {
-		converse(t, c, `
+		c.Play(`
 			ping => PONG
 			PING a => "a"
 			PING a b => -ERR wrong number of arguments for 'ping' command
@@ -56,7 +56,7 @@ func checkHandshake(t *testing.T, gate *testgate.Gate) {
 			t.Errorf("INFO CLUSTER is %q", got)
 		}
 
-		converse(t, c, `
+		c.Play(`
 			MULTI => OK
 			RESET => RESET
 			EXEC => -ERR EXEC without MULTI
@@ -76,7 +76,7 @@ func TestHandshakeWhileTheUpstreamIsDown(t *testing.T) {
 	t.Run("from the start", func(t *testing.T) {
 		gate := testgate.Start(t, testgate.Options{Upstream: "redis://" + testredis.FreeAddr(t), YAML: hasty})
 		checkHandshake(t, gate)
-		converse(t, gate.Dial(t), `
+		gate.Dial(t).Play(`
 			INFO atomgate => ...upstream_state:down...
 			GET k => -UNAVAILABLE ...`)
 	})
@@ -102,7 +102,7 @@ func TestInfoShowsTheUpstreamsFacts(t *testing.T) {
 
 func TestHelloWithAuthAsTheFirstCommand(t *testing.T) {
 	gate := onEmbedded(t, fmt.Sprintf(`users: [{name: u, password_sha256: ["%x"], commands: ["*"], keys: ["*"]}]`, sha256.Sum256([]byte("p"))))
-	converse(t, gate.Dial(t), `
+	gate.Dial(t).Play(`
 		HELLO 3 => -NOAUTH ...
 		HELLO 3 AUTH u wrong => -WRONGPASS ...
 		PING => -NOAUTH ...
@@ -120,7 +120,7 @@ func TestHelloWithAuthAsTheFirstCommand(t *testing.T) {
 
 func TestSelect(t *testing.T) {
 	onBothStores(t, func(t *testing.T, gate *testgate.Gate) {
-		converse(t, gate.Dial(t), `
+		gate.Dial(t).Play(`
 			SELECT 1 => OK
 			SET k one => OK
 			COUNTER.INCR n => 1

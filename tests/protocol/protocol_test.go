@@ -36,15 +36,6 @@ func inBothProtocols(t *testing.T, gate *testgate.Gate, test func(t *testing.T, 
 	}
 }
 
-// converse runs lines of the form "COMMAND => reply".
-func converse(t *testing.T, c *testredis.Client, lines string) {
-	t.Helper()
-	for line := range strings.Lines(strings.TrimSpace(lines)) {
-		command, want, _ := strings.Cut(line, " => ")
-		c.Expect(strings.TrimSpace(want), strings.Fields(command)...)
-	}
-}
-
 func mustContain(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

@@ -16,7 +16,7 @@ func TestAClusterLooksLikeOneServer(t *testing.T) {
 	gate := audited(t, cluster.URL())
 
 	t.Run("commands", func(t *testing.T) {
-		play(t, gate, `
+		testredis.PlayClients(t, gate.Addr(), `
 			a RANDOMKEY => nil
 			a SET a 1 => OK
 			a RANDOMKEY => "a"
@@ -48,7 +48,7 @@ func TestAClusterLooksLikeOneServer(t *testing.T) {
 	})
 
 	t.Run("transactions", func(t *testing.T) {
-		play(t, gate, `
+		testredis.PlayClients(t, gate.Addr(), `
 			a WATCH {a}1 => OK
 			a MULTI => OK
 			a COUNTER.INCR a => QUEUED
@@ -120,7 +120,7 @@ func TestAClusterLooksLikeOneServer(t *testing.T) {
 
 	t.Run("a write that only some masters make is UNCERTAIN", func(t *testing.T) {
 		testredis.Dial(t, cluster.Nodes[0].Addr()).Expect("OK", "CONFIG", "SET", "min-replicas-to-write", "1")
-		play(t, gate, `
+		testredis.PlayClients(t, gate.Addr(), `
 			a SET a 1 => OK
 			a DEL a b => -UNCERTAIN only part of the cluster confirmed it (NOREPLICAS ...
 			a GET a => nil`)
@@ -128,6 +128,6 @@ func TestAClusterLooksLikeOneServer(t *testing.T) {
 
 	t.Run("a question that only some masters answer gets their error", func(t *testing.T) {
 		testredis.Dial(t, cluster.Nodes[0].Addr()).Expect("OK", "ACL", "SETUSER", "default", "-script")
-		play(t, gate, `a SCRIPT EXISTS none => -NOPERM ...`)
+		testredis.PlayClients(t, gate.Addr(), `a SCRIPT EXISTS none => -NOPERM ...`)
 	})
 }

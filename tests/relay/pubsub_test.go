@@ -95,10 +95,10 @@ const shardDialogue = `
 
 func checkPubSub(t *testing.T, gate *testgate.Gate) {
 	for name, dialogue := range dialogues {
-		t.Run(name, func(t *testing.T) { play(t, gate, dialogue) })
+		t.Run(name, func(t *testing.T) { testredis.PlayClients(t, gate.Addr(), dialogue) })
 	}
 	if has(gate.Dial(t), "SSUBSCRIBE") {
-		t.Run("shards", func(t *testing.T) { play(t, gate, shardDialogue) })
+		t.Run("shards", func(t *testing.T) { testredis.PlayClients(t, gate.Addr(), shardDialogue) })
 	}
 }
 
@@ -150,7 +150,7 @@ func TestSubscribersLeaveNothingBehind(t *testing.T) {
 	connections, goroutines := stat(t, server, "connected_clients"), runtime.NumGoroutine()
 	for i := range 1000 {
 		ending := []string{"", `a UNSUBSCRIBE => ["unsubscribe" "c" 0]`, "a RESET => RESET"}[i%3]
-		play(t, gate, `a SUBSCRIBE c => ["subscribe" "c" 1]`+"\n"+ending)
+		testredis.PlayClients(t, gate.Addr(), `a SUBSCRIBE c => ["subscribe" "c" 1]`+"\n"+ending)
 	}
 	// A lane may have opened its second connection meanwhile.
 	testredis.Eventually(t, "connections and goroutines are gone", func() bool {

@@ -23,29 +23,6 @@ func start(t *testing.T) (*launch.Server, *testgate.Gate) {
 	return server, audited(t, server.URL())
 }
 
-// play runs a dialogue. In "a COMMAND => reply" the client a sends and reads, and either half may be left out.
-func play(t *testing.T, gate *testgate.Gate, dialogue string) {
-	t.Helper()
-	clients := map[string]*testredis.Client{}
-	for line := range strings.Lines(strings.TrimSpace(dialogue)) {
-		command, want, reads := strings.Cut(strings.TrimSpace(line), " => ")
-		words := strings.Fields(command)
-		if clients[words[0]] == nil {
-			clients[words[0]] = gate.Dial(t)
-		}
-		if c := clients[words[0]]; !reads {
-			c.Send(words[1:]...)
-		} else if len(words) > 1 {
-			c.Expect(want, words[1:]...)
-		} else {
-			c.ExpectNext(want)
-		}
-	}
-	for _, c := range clients {
-		c.Close()
-	}
-}
-
 func stat(t *testing.T, server *launch.Server, field string) int {
 	t.Helper()
 	fields, err := server.Info("all")
@@ -74,7 +51,7 @@ func TestWhatIsAlwaysRefused(t *testing.T) {
 
 func TestSelectReachesThatDatabase(t *testing.T) {
 	server, gate := start(t)
-	play(t, gate, `
+	testredis.PlayClients(t, gate.Addr(), `
 		a SELECT 3 => OK
 		a RPUSH l x y => 2
 		b EXISTS l => 0

@@ -63,7 +63,7 @@ func TestTransactions(t *testing.T) {
 			a EXEC now => -EXECABORT ... wrong number of arguments...
 			a EXEC => -ERR EXEC without MULTI`,
 	} {
-		t.Run(name, func(t *testing.T) { play(t, gate, dialogue) })
+		t.Run(name, func(t *testing.T) { testredis.PlayClients(t, gate.Addr(), dialogue) })
 	}
 }
 
@@ -74,7 +74,7 @@ func TestARefusalAbortsTheTransaction(t *testing.T) {
 		"LOCK.ACQUIRE k token 1s WAIT 1s": "ERR", "FLUSHALL": "POLICY", "DEL {k}:lock": "POLICY", "GET other": "CROSSSLOT",
 		"TRYSPIN other": "CROSSSLOT", "SET k " + strings.Repeat("v", 65_000): "ERR",
 	} {
-		play(t, gate, `
+		testredis.PlayClients(t, gate.Addr(), `
 			a MULTI => OK
 			a SET k v => QUEUED
 			a `+command+` => -`+class+` ...
@@ -87,7 +87,7 @@ func TestARefusalAbortsTheTransaction(t *testing.T) {
 func TestRedisRefusingAQueuedCommandAbortsTheTransaction(t *testing.T) {
 	server, gate := start(t)
 	testredis.Dial(t, server.Addr()).Expect("OK", "CONFIG", "SET", "maxmemory", "1")
-	play(t, gate, `
+	testredis.PlayClients(t, gate.Addr(), `
 		a MULTI => OK
 		a SET k v => QUEUED
 		a EXEC => -EXECABORT ...
@@ -110,7 +110,7 @@ func TestTransactionsOpenNoConnectionEach(t *testing.T) {
 	before := stat(t, server, "total_connections_received")
 	for i := range 300 {
 		watch := []string{"", "a WATCH n => OK\n"}[i%2]
-		play(t, gate, watch+"a MULTI => OK\na INCR n => QUEUED\na EXEC => ["+strconv.Itoa(i+1)+"]")
+		testredis.PlayClients(t, gate.Addr(), watch+"a MULTI => OK\na INCR n => QUEUED\na EXEC => ["+strconv.Itoa(i+1)+"]")
 	}
 	if opened := stat(t, server, "total_connections_received") - before; opened > 15 {
 		t.Errorf("300 transactions opened %d connections", opened)
