@@ -173,5 +173,5 @@ func (c *custom) plan(p *Planner, plan *Plan) {
 	p.receipt(first, p.onlyRequestID(), slices.Concat([]byte(p.command.Name), ids.Buf, argv.Buf))
 	p.args.Join(argv)
 	p.script(&plan.Call, c.script, call.Alone)
-	plan.Call.Foreign = true
+	plan.Call.UserScript = true
 }

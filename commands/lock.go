@@ -43,35 +43,22 @@ var lockCommands = []Command{
 	},
 }
 
-// LockWait is the rest of the plan of a LOCK.ACQUIRE that waits for the lock, for replicas, or both.
-type LockWait struct {
-	Timeout  time.Duration
-	Replicas int64
-	// Channel is where releases of this lock are announced.
-	Channel string
-	Token   string
-	// Reacquire is Plan.Call for a waiter whose turn has not come: it succeeds only for the holder.
-	Reacquire call.Call
-	// Abandon releases the lock if Plan.Call took it and no resend has claimed it since.
-	// It answers 1 if it did, 0 if the token does not hold the lock, and -1 if it still does.
-	Abandon call.Call
-}
+// LockWait is the Wait of a LOCK.ACQUIRE that waits for the lock, for replicas, or both.
+type LockWait = Wait
 
-// Attempt is what one try for a lock came to.
-type Attempt struct {
-	// Fence is 0 if the lock was not won.
-	Fence int64
-	// Fresh is false when the token already held the lock.
-	Fresh bool
-	// Left is how long the other holder's lock lasts, negative if that is not known.
-	Left time.Duration
+var lockWaiting = &Waiting{
+	Noun:    "lock",
+	Read:    ReadAttempt,
+	InMulti: errs.Bad("LOCK.ACQUIRE cannot wait inside MULTI; leave out WAIT, and give REPLICAS 0 if locks.replicas is set"),
 }
 
 // ReadAttempt reads the reply of an acquiring call.
 func ReadAttempt(reply resp.Raw) Attempt {
 	_, fields := reply.Open()
-	fence, detail := fields.Next().Int(), fields.Next().Int()
-	return Attempt{Fence: fence, Fresh: fence > 0 && detail == 1, Left: time.Duration(detail) * time.Millisecond}
+	fence := fields.Next().Int()
+	detail := fields.Next().Int()
+	won := fence > 0
+	return Attempt{Won: won, Fence: fence, Fresh: won && detail == 1, Left: time.Duration(detail) * time.Millisecond}
 }
 
 type lockKeys struct{ main, fence, channel []byte }
@@ -90,16 +77,19 @@ func (p *Planner) onLock(c *call.Call, script *scripts.Script, lock lockKeys) {
 }
 
 func (p *Planner) lockDuration(name string) time.Duration {
-	d, most := p.duration(name), time.Duration(p.table.locks.MaxTTL)
-	if d > most {
+	d := p.duration(name)
+	if most := time.Duration(p.table.locks.MaxTTL); d > most {
 		p.fail(errs.Bad(name + " must be at most " + units.FormatDuration(most) + " (locks.max_ttl)"))
 	}
 	return d
 }
 
 func planAcquire(p *Planner, plan *Plan) {
-	lock, token, ttl := p.lock(), p.word("token"), units.Millis(p.lockDuration("ttl"))
-	timeout, replicas := time.Duration(0), int64(p.table.locks.Replicas)
+	lock := p.lock()
+	token := p.word("token")
+	ttl := units.Millis(p.lockDuration("ttl"))
+	replicas := int64(p.table.locks.Replicas)
+	var timeout time.Duration
 	for option := p.option(); option != ""; option = p.option() {
 		if option == "WAIT" {
 			timeout = p.lockDuration(option)
@@ -120,7 +110,7 @@ func planAcquire(p *Planner, plan *Plan) {
 		return
 	}
 	claim := rand.Text()
-	plan.Wait = &LockWait{Timeout: timeout, Replicas: replicas, Channel: string(lock.channel), Token: string(token)}
+	plan.Wait = &Wait{Waiting: lockWaiting, Timeout: timeout, Replicas: replicas, Channel: string(lock.channel), Token: string(token)}
 	acquire(&plan.Call, claim, "1")
 	acquire(&plan.Wait.Reacquire, claim, "0")
 	p.release(&plan.Wait.Abandon, lock, token, claim)

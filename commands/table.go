@@ -44,7 +44,7 @@ type Plan struct {
 	// Quota labels the decision in metrics. InlineLimit names a quota whose limit the caller chose.
 	Quota, InlineLimit string
 	// Wait is set when the call is not enough by itself.
-	Wait *LockWait
+	Wait *Wait
 
 	// read writes the client's reply from a reply of Redis that is not an error. nil relays it.
 	read func(w *resp.Writer, reply resp.Raw, nth int) Outcome
@@ -63,11 +63,25 @@ const (
 
 // Reply writes the client's reply, once p.Call is done.
 func (p *Plan) Reply(w *resp.Writer) Outcome {
-	if p.read == nil || p.Call.Reply.IsError() {
-		w.Raw(p.Call.Reply)
+	if p.read == nil || p.Call.Failed() {
+		p.Call.WriteReply(w)
 		return Done
 	}
 	return p.read(w, p.Call.Reply, p.Call.Nth)
+}
+
+// builtins lists the commands of every family.
+var builtins = slices.Concat(quotaCommands, throttleCommands, counterCommands, boardCommands, lockCommands)
+
+// Groups lists the families, each of which is a category in permissions.
+func Groups() []string {
+	var groups []string
+	for _, command := range builtins {
+		if !slices.Contains(groups, command.Group) {
+			groups = append(groups, command.Group)
+		}
+	}
+	return append(groups, "custom")
 }
 
 // Table holds the commands of one configuration. It is safe for concurrent use.
@@ -96,7 +110,7 @@ func Compile(cfg *config.Config) (*Table, error) {
 	if err := t.declareBoards(cfg.Boards); err != nil {
 		return nil, err
 	}
-	for _, command := range slices.Concat(quotaCommands, throttleCommands, counterCommands, boardCommands, lockCommands) {
+	for _, command := range builtins {
 		t.add(command)
 	}
 	return t, t.declareCustom(cfg)
@@ -104,7 +118,8 @@ func Compile(cfg *config.Config) (*Table, error) {
 
 func (t *Table) add(command Command) {
 	command.least, command.most = countWords(command.Args)
-	if command.least++; command.most >= 0 {
+	command.least++
+	if command.most >= 0 {
 		command.most++
 	}
 	t.commands = append(t.commands, &command)

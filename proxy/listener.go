@@ -13,34 +13,43 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tidwall/redcon"
-
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/dispatch"
+	"github.com/atomgate/atomgate/proxy/internal/local"
+	"github.com/atomgate/atomgate/proxy/internal/waiters"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
-// listener gives redcon guarded connections, and knows every client.
+// listener puts a guard and a dispatcher on each connection, and knows every client.
 type listener struct {
 	net.Listener
-	server *Server
+	services *conn.Services
+	room     *waiters.Room
+	sidecar  local.Sidecar
 
 	mu      sync.Mutex
-	clients map[int64]*client
+	clients map[*wire.Guard]*conn.Conn
 	lastID  int64
 	stopped bool
 	// gone is closed when the listener has stopped and its last client has left.
 	gone chan struct{}
 }
 
-func listen(server *Server, addr string) (*listener, error) {
+func newListener(inner net.Listener, services *conn.Services, room *waiters.Room) *listener {
+	l := &listener{Listener: inner, services: services, room: room, clients: map[*wire.Guard]*conn.Conn{}, gone: make(chan struct{})}
+	l.sidecar = local.Sidecar{Started: time.Now(), Clients: l.all, Count: l.count}
+	return l
+}
+
+func listen(addr string) (net.Listener, error) {
 	network := "tcp"
 	if path, ok := strings.CutPrefix(addr, "unix:"); ok {
 		network, addr = "unix", path
 		removeDeadSocket(path)
 	}
-	inner, err := net.Listen(network, addr)
-	return &listener{Listener: inner, server: server, clients: map[int64]*client{}, gone: make(chan struct{})}, err
+	return net.Listen(network, addr)
 }
 
 // removeDeadSocket clears what a killed sidecar left behind, and nothing else.
@@ -48,78 +57,72 @@ func removeDeadSocket(path string) {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
 		return
 	}
-	if conn, err := net.Dial("unix", path); err == nil {
-		_ = conn.Close()
+	if socket, err := net.Dial("unix", path); err == nil {
+		_ = socket.Close()
 	} else if errors.Is(err, syscall.ECONNREFUSED) {
 		_ = os.Remove(path)
 	}
 }
 
-func clientOf(conn redcon.Conn) *client { return conn.NetConn().(*wire.Guard).Peer.(*client) }
-
-func (l *listener) serve() {
-	// Serve returns nil once Accept reports a closed listener, and on nothing else.
-	_ = redcon.Serve(l,
-		func(conn redcon.Conn, command redcon.Command) { clientOf(conn).Handle(command) },
-		nil,
-		func(conn redcon.Conn, _ error) { l.remove(clientOf(conn)) })
-}
+func (l *listener) serve() { wire.Serve(l, l.remove) }
 
 // Accept implements net.Listener.
 func (l *listener) Accept() (net.Conn, error) {
 	for warned := false; ; {
-		conn, err := l.Listener.Accept()
+		socket, err := l.Listener.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
-			<-l.gone // redcon would now close every connection, answered or not.
+			<-l.gone // wire.Serve would now close every connection, answered or not.
 			return nil, err
-		case err != nil: // Out of file descriptors, most likely; redcon would spin.
+		case err != nil: // Out of file descriptors, most likely; wire.Serve would spin.
 			if !warned {
-				l.server.log.Warn("cannot accept a client", "cause", err)
+				l.services.Log.Warn("cannot accept a client", "cause", err)
 			}
 			warned = true
 			time.Sleep(100 * time.Millisecond)
 		default:
-			if guard := l.add(conn); guard != nil {
+			if guard := l.add(socket); guard != nil {
 				return guard, nil
 			}
 		}
 	}
 }
 
-func (l *listener) add(conn net.Conn) *wire.Guard {
-	view := l.server.view.Load()
+func (l *listener) add(socket net.Conn) *wire.Guard {
+	snapshot := l.services.Current()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.stopped {
-		_ = conn.Close()
+		_ = socket.Close()
 		return nil
 	}
-	if len(l.clients) >= int(view.cfg.Limits.MaxClients) {
-		l.server.metrics.ClientsDropped.WithLabelValues("max_clients").Inc()
-		turnAway(conn, view.tls)
+	if len(l.clients) >= int(snapshot.Config.Limits.MaxClients) {
+		l.services.Metrics.ClientsDropped.WithLabelValues("max_clients").Inc()
+		turnAway(socket, snapshot.TLS)
 		return nil
 	}
 	l.lastID++
-	c := newClient(l.server, view, wire.NewGuard(conn, view.tls), l.lastID)
-	l.clients[c.id] = c
-	l.server.metrics.Clients.Inc()
-	return c.guard
+	guard := wire.NewGuard(socket, snapshot.TLS)
+	c := conn.New(l.services, snapshot, guard, l.lastID)
+	guard.Peer = dispatch.New(local.NewClient(c, &l.sidecar), l.room)
+	l.clients[guard] = c
+	l.services.Metrics.Clients.Inc()
+	return guard
 }
 
 // turnAway spends nothing on the client, so one that expects TLS is only closed.
-func turnAway(conn net.Conn, secure *tls.Config) {
+func turnAway(socket net.Conn, secure *tls.Config) {
 	if secure == nil {
-		_, _ = conn.Write(resp.Error(errs.Bad("max number of clients reached").Error()))
+		_, _ = socket.Write(resp.Error(errs.Bad("max number of clients reached").Error()))
 	}
-	_ = conn.Close()
+	_ = socket.Close()
 }
 
-func (l *listener) remove(c *client) {
+func (l *listener) remove(guard *wire.Guard) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.clients, c.id)
-	l.server.metrics.Clients.Dec()
+	delete(l.clients, guard)
+	l.services.Metrics.Clients.Dec()
 	if l.stopped && len(l.clients) == 0 {
 		close(l.gone)
 	}
@@ -132,10 +135,10 @@ func (l *listener) count() int {
 }
 
 // all lists the clients in the order they came.
-func (l *listener) all() []*client {
+func (l *listener) all() []*conn.Conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.SortedFunc(maps.Values(l.clients), func(a, b *client) int { return int(a.id - b.id) })
+	return slices.SortedFunc(maps.Values(l.clients), func(a, b *conn.Conn) int { return int(a.ID - b.ID) })
 }
 
 // stop ends accepting, and lets each client go once it has been answered.
@@ -143,17 +146,18 @@ func (l *listener) stop() <-chan struct{} {
 	_ = l.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.stopped = true; len(l.clients) == 0 {
+	l.stopped = true
+	if len(l.clients) == 0 {
 		close(l.gone)
 	}
 	for _, c := range l.clients {
-		c.guard.Stop()
+		c.Guard.Stop()
 	}
 	return l.gone
 }
 
 func (l *listener) cut() {
 	for _, c := range l.all() {
-		c.guard.Cut()
+		c.Guard.Cut()
 	}
 }

@@ -33,28 +33,29 @@ func (s *Server) Reload() error {
 }
 
 func (s *Server) reload() error {
-	running := s.view.Load().cfg
+	running := s.settings.cfg
 	s.lastRead = survey(running)
 	settings, err := reread(running)
 	if survey(running).sum != s.lastRead.sum {
 		// They may be part old and part new. watchFiles tries again once they are steady.
-		s.lastRead, err = reading{}, errors.New("the files changed while they were being read")
+		s.lastRead = reading{}
+		err = errors.New("the files changed while they were being read")
 	}
 	if err != nil {
 		s.refusal.Store(&err)
-		s.metrics.ConfigRefused.Set(1)
-		s.metrics.Reloads.WithLabelValues("error").Inc()
-		s.log.Error("the config was not reloaded; the previous one stays in force", "cause", err)
+		s.services.Metrics.ConfigRefused.Set(1)
+		s.services.Metrics.Reloads.WithLabelValues("error").Inc()
+		s.services.Log.Error("the config was not reloaded; the previous one stays in force", "cause", err)
 		return err
 	}
 	s.apply(settings)
 	s.refusal.Store(nil)
-	s.metrics.ConfigRefused.Set(0)
-	s.metrics.Reloads.WithLabelValues("ok").Inc()
-	s.log.Info("the config was reloaded")
+	s.services.Metrics.ConfigRefused.Set(0)
+	s.services.Metrics.Reloads.WithLabelValues("ok").Inc()
+	s.services.Log.Info("the config was reloaded")
 	// Refusing the reload would hold back a listener's certificate that was renewed along with it.
 	if digest(upstreamCA(running)) != s.trusted {
-		s.log.Warn("a change in the contents of upstream.ca needs a restart; the previous ones stay in force")
+		s.services.Log.Warn("a change in the contents of upstream.ca needs a restart; the previous ones stay in force")
 	}
 	return nil
 }
@@ -65,11 +66,6 @@ func (s *Server) refused() error {
 		return *err
 	}
 	return nil
-}
-
-func (s *Server) apply(settings *settings) {
-	s.budget.Configure(settings.cfg.Budget)
-	s.view.Store(s.newView(settings))
 }
 
 func reread(running *config.Config) (*settings, error) {
@@ -111,7 +107,7 @@ func (s *Server) watchFiles() {
 	defer ticker.Stop()
 	for previous := (fingerprint{}); ; {
 		select {
-		case <-s.draining.Done():
+		case <-s.services.Draining.Done():
 			return
 		case <-ticker.C:
 		}
@@ -119,7 +115,8 @@ func (s *Server) watchFiles() {
 		var current fingerprint
 		// Hashing costs far less than parsing, and nearly every look finds no change.
 		if digest(s.lastRead.files) != s.lastRead.sum {
-			if current = survey(s.view.Load().cfg).sum; current == previous {
+			current = survey(s.settings.cfg).sum
+			if current == previous {
 				_ = s.reload() // It logs and counts its own error.
 			}
 		}

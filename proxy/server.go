@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/version"
 	"github.com/atomgate/atomgate/proxy/internal/admin"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/embedded"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
@@ -28,18 +28,12 @@ const lastWords = time.Second
 
 // Server is a running sidecar.
 type Server struct {
-	log     *slog.Logger
-	started time.Time
-	metrics *metrics.Metrics
-	budget  *budget.Budget
-	report  *policy.Report
-	store   *embedded.Store
-	up      *upstream.Upstream
-	clock   commands.Clock
-	room    *waiters.Room
+	services conn.Services
+	store    *embedded.Store
 
-	// view, lastRead and refusal are replaced under reloading. refusal is set if the files of lastRead were refused.
-	view      atomic.Pointer[view]
+	// settings, snapshot, lastRead and refusal are replaced under reloading. refusal is set if the files of lastRead were refused.
+	settings  *settings
+	snapshot  atomic.Pointer[conn.Snapshot]
 	lastRead  reading
 	refusal   atomic.Pointer[error]
 	reloading sync.Mutex
@@ -50,11 +44,10 @@ type Server struct {
 	admin     *http.Server
 	adminAddr string
 
-	// draining ends when a shutdown begins, and expired when its time is up.
-	draining, expired context.Context
-	drain, expire     context.CancelFunc
-	shutdown          sync.Once
-	tasks             sync.WaitGroup
+	// drain ends services.Draining, and expire services.Expired.
+	drain, expire context.CancelFunc
+	shutdown      sync.Once
+	tasks         sync.WaitGroup
 }
 
 // Start listens and serves until Shutdown. An upstream that is down is not an error.
@@ -64,35 +57,26 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{
-		log: log, started: time.Now(), lastRead: seen, trusted: digest(upstreamCA(cfg)),
-		metrics: metrics.New(version.String()), budget: budget.New(log),
-	}
-	s.report = policy.NewReport(log, s.metrics.PolicyViolations)
-	if s.listener, err = listen(s, cfg.Listen); err != nil {
+	clients, err := listen(cfg.Listen)
+	if err != nil {
 		return nil, fmt.Errorf("cannot listen for clients (set another address with --listen): %w", err)
 	}
 	var adminListener net.Listener
 	if cfg.Admin != config.AdminOff {
 		if adminListener, err = net.Listen("tcp", cfg.Admin); err != nil {
-			_ = s.listener.Close()
+			_ = clients.Close()
 			return nil, fmt.Errorf("cannot listen for metrics (set another address with --admin, or --admin off): %w", err)
 		}
 	}
 
-	s.draining, s.drain = context.WithCancel(context.Background())
-	s.expired, s.expire = context.WithCancel(context.Background())
-	if settings.embedded() {
-		s.store = embedded.Start()
-		settings.target.Dial = s.store.Dial
-		log.Warn("running on the embedded in-memory store: its data is private to this process and ends with it; use --upstream for a real Redis")
-	}
-	s.up = upstream.Open(settings.target, log, s.metrics)
-	s.clock, s.room = s.up.Now, waiters.NewRoom(s.up)
+	s := &Server{lastRead: seen, trusted: digest(upstreamCA(cfg))}
+	s.startServices(settings, log)
 	s.apply(settings)
-	s.metrics.ReportReady(func() bool { return s.ready() == nil })
+	room := waiters.NewRoom(s.services.Upstream)
+	s.listener = newListener(clients, &s.services, room)
+	s.services.Metrics.ReportReady(func() bool { return s.ready() == nil })
 
-	s.tasks.Go(func() { s.room.Listen(s.draining) })
+	s.tasks.Go(func() { room.Listen(s.services.Draining) })
 	s.tasks.Go(s.listener.serve)
 	if cfg.Source.File != "" {
 		s.tasks.Go(s.watchFiles)
@@ -104,18 +88,33 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	return s, nil
 }
 
+func (s *Server) startServices(settings *settings, log *slog.Logger) {
+	if settings.embedded() {
+		s.store = embedded.Start()
+		settings.target.Dial = s.store.Dial
+		log.Warn("running on the embedded in-memory store: its data is private to this process and ends with it; use --upstream for a real Redis")
+	}
+	m := metrics.New(version.String())
+	s.services = conn.Services{
+		Log: log, Metrics: m, Budget: budget.New(log), Report: policy.NewReport(log, m.PolicyViolations),
+		Upstream: upstream.Open(settings.target, log, m), Current: s.current,
+	}
+	s.services.Draining, s.drain = context.WithCancel(context.Background())
+	s.services.Expired, s.expire = context.WithCancel(context.Background())
+}
+
 func (s *Server) serveAdmin(listener net.Listener) {
 	s.adminAddr = listener.Addr().String()
 	s.admin = &http.Server{
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		Handler: admin.Handler(admin.Sidecar{
-			Config: func() *config.Config { return s.view.Load().cfg }, Ready: s.ready, Refused: s.refused, Clients: s.listener.count,
-			Upstream: s.up, Metrics: s.metrics, Budget: s.budget, Report: s.report,
+			Config: func() *config.Config { return s.snapshot.Load().Config }, Ready: s.ready, Refused: s.refused, Clients: s.listener.count,
+			Upstream: s.services.Upstream, Metrics: s.services.Metrics, Budget: s.services.Budget, Report: s.services.Report,
 		}),
 	}
 	s.tasks.Go(func() {
 		if err := s.admin.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			s.log.Error("the admin listener failed", "cause", err)
+			s.services.Log.Error("the admin listener failed", "cause", err)
 		}
 	})
 }
@@ -132,10 +131,10 @@ func (s *Server) Addr() string {
 func (s *Server) AdminAddr() string { return s.adminAddr }
 
 func (s *Server) ready() error {
-	if s.draining.Err() != nil {
+	if s.services.Draining.Err() != nil {
 		return errors.New("shutting down")
 	}
-	return s.up.Ready()
+	return s.services.Upstream.Ready()
 }
 
 // Shutdown stops accepting, answers the commands already received, and returns
@@ -143,14 +142,15 @@ func (s *Server) ready() error {
 func (s *Server) Shutdown() {
 	s.shutdown.Do(func() {
 		s.drain()
-		gone, limit := s.listener.stop(), time.Duration(s.view.Load().cfg.Limits.Drain)
-		s.log.Info("atomgate is shutting down", "drain", limit)
+		gone := s.listener.stop()
+		limit := time.Duration(s.snapshot.Load().Config.Limits.Drain)
+		s.services.Log.Info("atomgate is shutting down", "drain", limit)
 		select {
 		case <-gone:
 		case <-time.After(limit):
-			s.log.Warn("limits.drain has passed; cutting off the remaining clients", "clients", s.listener.count())
+			s.services.Log.Warn("limits.drain has passed; cutting off the remaining clients", "clients", s.listener.count())
 			s.expire()
-			s.up.Interrupt()
+			s.services.Upstream.Interrupt()
 			cut := time.AfterFunc(lastWords, s.listener.cut)
 			<-gone
 			cut.Stop()
@@ -160,10 +160,10 @@ func (s *Server) Shutdown() {
 			_ = s.admin.Close()
 		}
 		s.tasks.Wait()
-		s.up.Close()
+		s.services.Upstream.Close()
 		if s.store != nil {
 			s.store.Close()
 		}
-		s.log.Info("atomgate has stopped")
+		s.services.Log.Info("atomgate has stopped")
 	})
 }

@@ -69,12 +69,15 @@ type Call struct {
 
 	// ReadOnly calls may be sent again after a lost reply.
 	ReadOnly bool
-	// Foreign calls run a script that is not built in, whose errors prove nothing about what it did.
-	Foreign bool
+	// UserScript calls run a script that is not built in, whose errors prove nothing about what it did.
+	UserScript bool
 	// Timed calls are measured inside Redis.
 	Timed bool
 
-	Reply resp.Raw
+	// Reply is set if the Outcome is Answered, and Cause if it is not.
+	Outcome Outcome
+	Reply   resp.Raw
+	Cause   string
 	// Nth is this call's place among the identical calls that Reply answers.
 	Nth int
 	// Took is how long Redis spent on the Sharers calls that were sent as one,

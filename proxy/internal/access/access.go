@@ -10,15 +10,25 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/glob"
 )
 
 // categories are Redis's, and the families of atomgate's own commands.
-var categories = strings.Fields(`@all @keyspace @read @write @set @sortedset @list @hash @string @bitmap @hyperloglog @geo
+var categories = slices.Concat(redisCategories, families())
+
+var redisCategories = strings.Fields(`@all @keyspace @read @write @set @sortedset @list @hash @string @bitmap @hyperloglog @geo
 	@stream @pubsub @admin @fast @slow @blocking @dangerous @connection @transaction @scripting @array
-	@json @search @timeseries @bloom @cuckoo @cms @topk @tdigest @quota @counter @board @lock @custom`)
+	@json @search @timeseries @bloom @cuckoo @cms @topk @tdigest`)
+
+func families() (categories []string) {
+	for _, group := range commands.Groups() {
+		categories = append(categories, "@"+group)
+	}
+	return categories
+}
 
 // User is one entry of the config's users.
 type User struct {
@@ -120,15 +130,6 @@ func (u *User) NamesSubcommand(name string, args [][]byte) bool {
 	return len(args) > 1 && slices.ContainsFunc(u.subcommands, func(sub subcommand) bool {
 		return sub.parent == name && len(sub.word) == len(args[1]) && bytes.EqualFold(sub.word, args[1])
 	})
-}
-
-// HidesKeys reports whether a command reaches or shows more keys than the upstream's table says.
-func HidesKeys(name string) bool {
-	switch name {
-	case "CLUSTERSCAN", "TS.INFO", "CMS.MERGE", "TDIGEST.MERGE":
-		return true
-	}
-	return strings.HasPrefix(name, "FT.")
 }
 
 // CheckKeys refuses the first key that is not the user's.

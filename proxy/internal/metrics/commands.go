@@ -83,6 +83,9 @@ type Command struct {
 	InRedis Histogram
 }
 
+// Name returns the label.
+func (c *Command) Name() string { return c.name }
+
 // Observe records n commands that had the same result and took d.
 func (c *Command) Observe(result Result, d time.Duration, n int) {
 	c.results[result].Add(uint64(n))

@@ -12,7 +12,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 )
 
-// Traits is what the rules need to know of a command, worked out once.
+// Traits is what the rules need to know of a command.
 type Traits uint16
 
 // The traits.
@@ -23,34 +23,11 @@ const (
 	Splits
 	// Channels marks commands whose keys are channels.
 	Channels
-	gets
-	sets
-	deletes
+	// Gets, Sets and Deletes mark the commands that read, replace and remove a whole string.
+	Gets
+	Sets
+	Deletes
 )
-
-// TraitsOf classifies a command of the upstream, by its upper-case name.
-func TraitsOf(name string, admin bool) Traits {
-	switch name {
-	case "KEYS", "FLUSHALL", "FLUSHDB", "SWAPDB", "MIGRATE", "SCRIPT|FLUSH", "FUNCTION|FLUSH":
-		return Dangerous
-	case "EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO", "FCALL", "FCALL_RO":
-		return RawScript
-	case "MGET", "EXISTS", "TOUCH":
-		return Splits
-	case "DEL", "UNLINK":
-		return Splits | deletes
-	case "GET":
-		return gets
-	case "SET", "SETEX", "PSETEX", "SETNX":
-		return sets
-	case "PUBLISH", "SPUBLISH", "SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE", "SUNSUBSCRIBE":
-		return Channels
-	}
-	if admin {
-		return Dangerous
-	}
-	return 0
-}
 
 // Use is one command as the rules see it.
 type Use struct {
@@ -116,7 +93,7 @@ func (r *Rules) violate(broken rule, u *Use, key []byte, cause, fix string) erro
 
 // Check applies the rules for ordinary commands, and for keys that a caller gave as they are.
 func (r *Rules) Check(u *Use) error {
-	if u.Traits&(Dangerous|RawScript|sets) != 0 {
+	if u.Traits&(Dangerous|RawScript|Sets) != 0 {
 		if err := r.checkCommand(u); err != nil {
 			return err
 		}
@@ -146,7 +123,7 @@ func (r *Rules) checkCommand(u *Use) error {
 	case u.Traits&RawScript != 0 && r.rawScript.on():
 		return r.violate(r.rawScript, u, key, u.Command+" can touch keys that it does not declare",
 			"use a built-in command, or have the script added under commands in the config")
-	case u.Traits&sets != 0 && r.lockWithoutTTL.on():
+	case u.Traits&Sets != 0 && r.lockWithoutTTL.on():
 		if ifAbsent, expires := setOptions(u); ifAbsent && !expires {
 			return r.violate(r.lockWithoutTTL, u, key, errs.Quote(key)+" would stay locked for ever if its holder died",
 				"use LOCK.ACQUIRE "+idIn(key)+" token 30s")
@@ -217,7 +194,8 @@ func (r *Rules) CheckSlots(u *Use) error {
 	if u.Cluster {
 		broken.mode = config.Deny
 	}
-	if r.report.add(broken, u, other, errs.CrossSlotFix(first, other)); broken.mode == config.Deny {
+	r.report.add(broken, u, other, errs.CrossSlotFix(first, other))
+	if broken.mode == config.Deny {
 		return errs.CrossSlot(first, other)
 	}
 	return nil

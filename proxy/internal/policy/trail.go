@@ -44,7 +44,7 @@ func (h *handLocks) hash(key []byte) uint64 { return maphash.Bytes(h.seed, key) 
 func (h *handLocks) slot(hash uint64) *atomic.Uint64 { return &h.slots[hash%uint64(len(h.slots))] }
 
 // Follows reports whether Saw wants the replies of such commands.
-func (r *Rules) Follows(traits Traits) bool { return traits&(gets|sets) != 0 && r.readModifyWrite.on() }
+func (r *Rules) Follows(traits Traits) bool { return traits&(Gets|Sets) != 0 && r.readModifyWrite.on() }
 
 // Saw notes the reply of a command that Follows accepts.
 func (r *Rules) Saw(t *Trail, u *Use, reply resp.Raw, now time.Time) {
@@ -52,7 +52,7 @@ func (r *Rules) Saw(t *Trail, u *Use, reply resp.Raw, now time.Time) {
 		return
 	}
 	locks := &r.report.locks
-	if u.Traits&sets != 0 {
+	if u.Traits&Sets != 0 {
 		if ifAbsent, expires := setOptions(u); ifAbsent && expires && !reply.IsNil() {
 			// After a miss, it is a cache fill.
 			hash := locks.hash(u.Args[1])
@@ -95,7 +95,7 @@ func (t *Trail) take(hash uint64, now time.Time) (what found, wasRead bool) {
 
 // CheckTrail applies read_modify_write to a command that no WATCH protects.
 func (r *Rules) CheckTrail(t *Trail, u *Use, now time.Time) {
-	if u.Traits&(sets|deletes) == 0 || !r.readModifyWrite.on() {
+	if u.Traits&(Sets|Deletes) == 0 || !r.readModifyWrite.on() {
 		return
 	}
 	locks := &r.report.locks
@@ -104,11 +104,11 @@ func (r *Rules) CheckTrail(t *Trail, u *Use, now time.Time) {
 		what, _ := t.take(hash, now)
 		var fix string
 		switch {
-		case u.Traits&deletes != 0 && locks.slot(hash).CompareAndSwap(hash, 0):
+		case u.Traits&Deletes != 0 && locks.slot(hash).CompareAndSwap(hash, 0):
 			fix = "use LOCK.ACQUIRE " + idIn(key) + " token ttl and LOCK.RELEASE " + idIn(key) + " token"
-		case what == foundNothing, u.Traits&sets != 0 && conditional(u):
+		case what == foundNothing, u.Traits&Sets != 0 && conditional(u):
 			continue
-		case u.Traits&deletes != 0:
+		case u.Traits&Deletes != 0:
 			fix = "use LOCK.RELEASE " + idIn(key) + " token for a lock, or else GETDEL"
 		case what == foundNumber:
 			fix = "use TRYSPIN " + idIn(key) + " or QUOTA.TAKE for a limit, or COUNTER.INCR " + idIn(key) + " for a count"

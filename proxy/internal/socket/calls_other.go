@@ -1,4 +1,4 @@
-//go:build !linux || !(amd64 || arm64)
+//go:build !linux || !(amd64 || arm64) || race
 
 package socket
 
@@ -7,10 +7,16 @@ import (
 	"syscall"
 )
 
-// These systems have no stable raw calls, so the ordinary ones do.
+// Other systems have no stable raw calls, and the race detector does not see the memory that a raw call touches.
 
 func receive(fd uintptr, p []byte, flags int) (int, syscall.Errno) {
-	n, _, err := syscall.Recvfrom(int(fd), p, flags)
+	var n int
+	var err error
+	if flags == 0 {
+		n, err = syscall.Read(int(fd), p)
+	} else {
+		n, _, err = syscall.Recvfrom(int(fd), p, flags)
+	}
 	errno, _ := errors.AsType[syscall.Errno](err)
 	return n, errno
 }

@@ -83,7 +83,8 @@ func (c *Conn) TryWrite(p []byte) int {
 	}
 	c.out.buf = p
 	err := c.raw.Write(c.out.run)
-	if c.out.buf = nil; err != nil || c.out.errno != 0 {
+	c.out.buf = nil
+	if err != nil || c.out.errno != 0 {
 		return 0
 	}
 	return c.out.n

@@ -8,6 +8,7 @@ import (
 
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
 )
 
@@ -15,7 +16,7 @@ import (
 type state uint8
 
 const (
-	inFlight state = iota
+	inTransit state = iota
 	answered
 	// notRun jobs were never sent.
 	notRun
@@ -52,36 +53,38 @@ func (j *job) mergeSlot(acrossKeys bool) int {
 	return keyslot.Of(j.call.Key)
 }
 
-// settle hands j back. Its client may reuse j as soon as the last job of its group is settled.
-func (j *job) settle() {
+// finish hands j back. Its client may reuse j as soon as the last job of its group is finished.
+func (j *job) finish() {
 	g := j.group
 	g.troubled = g.troubled || j.state != answered
-	if g.unsettled--; g.unsettled == 0 {
-		g.batch.flying.Done()
+	g.unfinished--
+	if g.unfinished == 0 {
+		g.batch.running.Done()
 	}
 }
 
 // group is the jobs of one batch for one node, in order. One goroutine at a time owns it.
 type group struct {
-	batch     *Batch
-	node      *node
-	jobs      []*job
-	unsettled int
-	troubled  bool
-	replies   []byte
-	kept      int
+	batch      *Batch
+	node       *node
+	jobs       []*job
+	unfinished int
+	troubled   bool
+	replies    []byte
+	kept       int
 }
 
 func (g *group) turnBack(cause error) {
 	for _, j := range g.jobs {
 		j.state, j.cause = notRun, cause
-		j.settle()
+		j.finish()
 	}
 }
 
 // keep copies a reply out of a link's buffer.
 func (g *group) keep(reply resp.Raw) resp.Raw {
-	if g.kept += len(reply); g.batch.MaxReply > 0 && g.kept > g.batch.MaxReply {
+	g.kept += len(reply)
+	if g.batch.MaxReply > 0 && g.kept > g.batch.MaxReply {
 		return nil
 	}
 	if len(reply) > cap(g.replies)-len(g.replies) {
@@ -105,7 +108,7 @@ type Batch struct {
 	round    []*job
 	groups   []*group
 	used     int
-	flying   sync.WaitGroup
+	running  sync.WaitGroup
 }
 
 // Add queues a call. Calls take effect in this order, on a cluster within each slot.
@@ -142,7 +145,9 @@ func (b *Batch) Reset() {
 		if cap(g.replies) > keptBuffer {
 			g.replies = nil
 		}
-		g.node, g.replies, g.kept = nil, g.replies[:0], 0
+		g.node = nil
+		g.replies = poison.Reset(g.replies)
+		g.kept = 0
 	}
 	clear(b.jobs)
 	b.jobs, b.round, b.used = b.jobs[:0], b.round[:0], 0
@@ -153,7 +158,7 @@ func (b *Batch) send(jobs []*job) (troubled bool) {
 	masters := b.up.masters.Load()
 	var g *group
 	for _, j := range jobs {
-		j.slot, j.state = masters.slotOf(j.call.Key), inFlight
+		j.slot, j.state = masters.slotOf(j.call.Key), inTransit
 		if j.node = b.route(masters, j); j.node == nil {
 			j.state, j.cause, troubled = notRun, errNoOwner, true
 			continue
@@ -164,10 +169,12 @@ func (b *Batch) send(jobs []*job) (troubled bool) {
 		j.group, g.jobs = g, append(g.jobs, j)
 	}
 	for _, g := range b.groups[:b.used] {
-		if g.unsettled, g.troubled = len(g.jobs), false; g.unsettled == 0 {
+		g.unfinished = len(g.jobs)
+		g.troubled = false
+		if g.unfinished == 0 {
 			continue
 		}
-		b.flying.Add(1)
+		b.running.Add(1)
 		if b.session != nil {
 			b.session.carry(g)
 		} else if err := g.node.usable(); err != nil {
@@ -176,7 +183,7 @@ func (b *Batch) send(jobs []*job) (troubled bool) {
 			g.node.lane(b.mode).submit(g)
 		}
 	}
-	b.flying.Wait()
+	b.running.Wait()
 	for _, g := range b.groups[:b.used] {
 		g.jobs, troubled = g.jobs[:0], troubled || g.troubled
 	}

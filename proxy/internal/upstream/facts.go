@@ -26,7 +26,7 @@ func (u *Upstream) Facts() *Facts { return u.facts.Load() }
 // AwaitFacts gives an upstream that has never been reached the time that a call would.
 func (u *Upstream) AwaitFacts() {
 	deadline := time.Now().Add(u.target.timeout)
-	for u.facts.Load() == nil && u.ctx.Err() == nil && time.Now().Before(deadline) && !u.discovery.hopeless(u.target.timeout) {
+	for u.facts.Load() == nil && u.ctx.Err() == nil && time.Now().Before(deadline) && !u.discoveryHealth.hopeless(u.target.timeout) {
 		sleep(u.ctx, hurriedEvery/5)
 	}
 }
@@ -49,7 +49,7 @@ func (u *Upstream) learn() {
 	ask := func(args ...string) *call.Call { return &call.Call{Frame: resp.Command(args...), ReadOnly: true} }
 	hello, info, table := ask("HELLO", "2"), ask("INFO"), ask("COMMAND")
 	u.Do(Mode{DB: u.target.DB()}, hello, info, table)
-	if word := string(table.Reply.Word()); word == "UNAVAILABLE" || word == "BUSY" {
+	if table.Outcome != call.Answered || string(table.Reply.Word()) == "BUSY" {
 		return
 	}
 	field := func(name string) string {

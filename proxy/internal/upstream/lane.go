@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// takeAtMost bounds the calls of one flight. A worker that took the whole queue
+// takeAtMost bounds the calls of one pipeline. A worker that took the whole queue
 // would leave the other none, and Redis would idle while the replies are handed out.
 const takeAtMost = 256
 
@@ -36,7 +36,7 @@ func (n *node) lane(mode Mode) *lane {
 		l.waiting.L = &l.mu
 		n.lanes[mode] = l
 		context.AfterFunc(n.ctx, l.close)
-		// With two workers, Redis runs one flight while the replies of the other are handed out.
+		// With two workers, Redis runs one pipeline while the replies of the other are handed out.
 		for range max(2, min(runtime.GOMAXPROCS(0), 4)) {
 			n.up.tasks.Go(l.work)
 		}
@@ -91,7 +91,8 @@ func (l *lane) take(groups []*group) []*group {
 		calls += len(l.queue[n].jobs)
 	}
 	groups = append(groups, l.queue[:n]...)
-	if l.queue = l.queue[:copy(l.queue, l.queue[n:])]; len(l.queue) > 0 {
+	l.queue = l.queue[:copy(l.queue, l.queue[n:])]
+	if len(l.queue) > 0 {
 		l.waiting.Signal()
 	}
 	return groups
@@ -99,9 +100,9 @@ func (l *lane) take(groups []*group) []*group {
 
 type worker struct {
 	*lane
-	link   *link
-	unhook func() bool
-	flight flight
+	link     *link
+	unhook   func() bool
+	pipeline pipeline
 }
 
 func (l *lane) work() {
@@ -128,12 +129,12 @@ func (w *worker) carry(groups []*group) {
 			g.turnBack(errQueued)
 		default:
 			calls += len(g.jobs)
-			w.flight.board(w.node, g)
+			w.pipeline.enqueue(g.jobs, !w.node.up.keysApart.Load())
 		}
 	}
 	if calls > 0 {
 		w.node.up.metrics.BatchSize.Observe(float64(calls))
-		if !w.flight.fly(w.node, w.link) {
+		if !w.pipeline.run(w.node, w.link) {
 			w.hangUp()
 		}
 	}

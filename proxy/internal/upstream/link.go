@@ -104,7 +104,8 @@ func (l *link) enter(mode Mode, helloArgs ...string) error {
 			version = "3"
 		}
 		reply, err := l.ask(resp.Command(append([]string{"HELLO", version}, helloArgs...)...))
-		if l.hello = append(resp.Raw(nil), reply...); err != nil {
+		l.hello = append(resp.Raw(nil), reply...)
+		if err != nil {
 			return err
 		} else if reply.IsError() {
 			return &refusal{reply: l.hello}
@@ -134,7 +135,8 @@ func (l *link) write(frames []byte) (int, error) {
 	for sent < len(frames) { // The timeout is for each piece, so that a large value on a slow network gets through.
 		_ = l.conn.SetWriteDeadline(time.Now().Add(l.timeout))
 		n, err := l.conn.Write(frames[sent:min(len(frames), sent+keptBuffer)])
-		if sent += n; err != nil {
+		sent += n
+		if err != nil {
 			return sent, err
 		}
 	}
@@ -150,7 +152,8 @@ func (l *link) read() (resp.Raw, error) {
 		}
 		if size > 0 {
 			reply := l.buf[l.start : l.start+size : l.start+size]
-			if l.start += size; l.start == l.end && len(l.buf) > keptBuffer {
+			l.start += size
+			if l.start == l.end && len(l.buf) > keptBuffer {
 				l.buf, l.start, l.end = make([]byte, linkBuffer), 0, 0
 			}
 			return reply, nil
@@ -185,7 +188,8 @@ func (l *link) fill() error {
 		}
 		_ = l.conn.SetReadDeadline(time.Now().Add(wait))
 		n, err := l.conn.Read(l.buf[l.end:])
-		if l.end += n; n > 0 {
+		l.end += n
+		if n > 0 {
 			return nil
 		}
 		if l.keepWaiting == nil || !errors.Is(err, os.ErrDeadlineExceeded) || !l.keepWaiting() {

@@ -39,7 +39,7 @@ type merger struct {
 	units []unit
 	// open is the place of the latest unit of each script that takes more jobs.
 	open map[mergeKey]int
-	// latest is the place of the latest unit in each slot, for the group being boarded.
+	// latest is the place of the latest unit in each slot, for the group being enqueued.
 	latest map[int]int
 	// introduced holds the scripts whose body has been sent. After a NOSCRIPT, merged calls are retried one by one.
 	introduced map[*scripts.Script]bool
@@ -54,16 +54,18 @@ func (m *merger) reset() {
 	clear(m.open)
 }
 
-func (m *merger) board(n *node, g *group) {
+// enqueue adds the jobs of one group. With acrossKeys, calls on different slots may merge.
+func (m *merger) enqueue(jobs []*job, acrossKeys bool) {
 	if m.open == nil {
-		m.open, m.latest, m.introduced = map[mergeKey]int{}, map[int]int{}, map[*scripts.Script]bool{}
+		m.open = map[mergeKey]int{}
+		m.latest = map[int]int{}
+		m.introduced = map[*scripts.Script]bool{}
 	}
 	clear(m.latest)
 	// Most groups stay in one slot and on one script, so both maps are used only when that changes.
-	slot, previous := g.jobs[0].slot, -1
+	slot, previous := jobs[0].slot, -1
 	key, open := mergeKey{}, -1
-	acrossKeys := !n.up.keysApart.Load()
-	for _, j := range g.jobs {
+	for _, j := range jobs {
 		if j.slot != slot {
 			m.latest[slot] = previous + 1
 			slot, previous = j.slot, m.latest[j.slot]-1
@@ -77,7 +79,8 @@ func (m *merger) board(n *node, g *group) {
 				open = m.add(j)
 				m.open[key] = open + 1
 				if !m.introduced[key.script] {
-					m.units[open].body, m.introduced[key.script] = true, true
+					m.units[open].body = true
+					m.introduced[key.script] = true
 				}
 			}
 			at = open
@@ -126,7 +129,9 @@ func (u *unit) join(j *job) bool {
 			return false
 		}
 	}
-	u.jobs, u.steps = append(u.jobs, j), append(u.steps, call.Step{Call: c, Times: 1})
-	u.bytes, u.words = u.bytes+size, u.words+words
+	u.jobs = append(u.jobs, j)
+	u.steps = append(u.steps, call.Step{Call: c, Times: 1})
+	u.bytes += size
+	u.words += words
 	return true
 }

@@ -140,7 +140,8 @@ func (n *node) watch() {
 		}
 		pause := hurriedEvery
 		if err == nil {
-			if pause = probeEvery; n.health.Swap(nil) != nil || first {
+			pause = probeEvery
+			if n.health.Swap(nil) != nil || first {
 				n.up.log.Info("upstream is up", "node", n.addr)
 				n.up.metrics.UpstreamUp.WithLabelValues(n.addr).Set(1)
 				n.up.learnAgain.raise()

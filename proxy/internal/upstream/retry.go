@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
-	"github.com/atomgate/atomgate/internal/resp"
 )
 
 // recover finishes a batch whose first try left jobs without an answer. Two
@@ -19,19 +19,10 @@ import (
 // again once a later one of its slot may have run.
 func (b *Batch) recover() {
 	masters := b.up.masters.Load()
-	queues, overtaken := map[int][]*job{}, map[int]bool{}
-	for _, j := range slices.Backward(b.round) {
+	for _, j := range b.round {
 		j.slot = masters.slotOf(j.call.Key) // The first try may have come before the cluster was known.
-		switch {
-		case j.mayHaveRun():
-			overtaken[j.slot] = true
-			j.conclude()
-		case overtaken[j.slot]:
-			j.giveUp(j.why() + ", and a later command of this connection has already run")
-		default:
-			queues[j.slot] = append(queues[j.slot], j)
-		}
 	}
+	queues := triage(b.round)
 
 	// Each round tries the earliest job of each slot, the last of its queue, so none can overtake another.
 	var round []*job
@@ -60,12 +51,32 @@ func (b *Batch) recover() {
 				if j.state == answered { // A long pipeline, sent again call by call, must not run out of time while Redis answers.
 					b.deadline = time.Now().Add(b.up.target.timeout)
 				}
-				if queues[slot], stalls = queue[:len(queue)-1], -1; len(queue) == 1 {
+				queues[slot] = queue[:len(queue)-1]
+				stalls = -1
+				if len(queue) == 1 {
 					delete(queues, slot)
 				}
 			}
 		}
 	}
+}
+
+// triage concludes the jobs that get no other try, and returns the rest by slot, the latest first.
+func triage(jobs []*job) map[int][]*job {
+	queues := map[int][]*job{}
+	overtaken := map[int]bool{}
+	for _, j := range slices.Backward(jobs) {
+		switch {
+		case j.mayHaveRun():
+			overtaken[j.slot] = true
+			j.conclude()
+		case overtaken[j.slot]:
+			j.giveUp(j.why() + ", and a later command of this connection has already run")
+		default:
+			queues[j.slot] = append(queues[j.slot], j)
+		}
+	}
+	return queues
 }
 
 func (b *Batch) context() context.Context {
@@ -79,17 +90,17 @@ func (j *job) mayHaveRun() bool { return j.state == answered || (j.state == lost
 
 func (j *job) conclude() {
 	if j.state == lost {
-		j.call.Reply = resp.Error(errs.Uncertain(j.why()).Error())
+		j.call.Fail(call.Unknown, j.why())
 	}
 }
 
-func (j *job) giveUp(cause string) { j.call.Reply = resp.Error(errs.Unavailable(cause).Error()) }
+func (j *job) giveUp(cause string) { j.call.Fail(call.NotRun, cause) }
 
 // prepare readies a job that did not run for another try, or reports that it gets none.
 func (b *Batch) prepare(j *job) bool {
 	u := b.up
 	if j.node == nil {
-		if o := u.discovery.Load(); o != nil {
+		if o := u.discoveryHealth.Load(); o != nil {
 			j.cause = o.cause
 		}
 	}
@@ -101,7 +112,7 @@ func (b *Batch) prepare(j *job) bool {
 	switch {
 	case b.context().Err() != nil, u.ctx.Err() != nil, time.Until(b.deadline) < time.Millisecond, b.session != nil && b.session.pinned:
 		return false
-	case next == nil && u.discovery.hopeless(u.target.timeout), next != nil && next == j.node && !next.alive():
+	case next == nil && u.discoveryHealth.hopeless(u.target.timeout), next != nil && next == j.node && !next.alive():
 		return false
 	}
 	shared := j.shared

@@ -20,11 +20,11 @@ var (
 // Session is a connection of one client's own, for commands that block or that
 // leave state on it. It follows the same rules on retries as the lanes.
 type Session struct {
-	up     *Upstream
-	ctx    context.Context
-	node   *node
-	link   *link
-	flight flight
+	up       *Upstream
+	ctx      context.Context
+	node     *node
+	link     *link
+	pipeline pipeline
 
 	pinned, blocking bool
 	// asked is the key that an ASK led here. Of other keys in its slot, the old owner may still hold some.
@@ -62,7 +62,8 @@ func (s *Session) do(mode Mode, c *call.Call) {
 	b.Add(c)
 	b.Do(s.up, mode)
 	if !s.pinned {
-		if s.asked = nil; b.jobs[0].asking {
+		s.asked = nil
+		if b.jobs[0].asking {
 			s.asked = bytes.Clone(c.Key)
 		}
 	}
@@ -80,7 +81,8 @@ func (s *Session) Pin() { s.pinned = true }
 
 // Watch sends a WATCH and pins the session.
 func (s *Session) Watch(mode Mode, c *call.Call) {
-	if s.Do(mode, c); s.link != nil && !c.Reply.IsError() {
+	s.Do(mode, c)
+	if s.link != nil && !c.Failed() {
 		s.pinned, s.link.watching = true, true
 	}
 }
@@ -114,14 +116,15 @@ func (s *Session) carry(g *group) {
 		g.turnBack(err)
 		return
 	}
-	if s.link.keepWaiting = nil; s.blocking {
+	if s.blocking {
 		s.link.keepWaiting = s.node.alive
 	}
 	// Only closing the connection makes Redis forget a blocked command.
 	stop := context.AfterFunc(s.ctx, s.link.close)
-	s.flight.board(s.node, g)
-	healthy := s.flight.fly(s.node, s.link)
-	if s.link.keepWaiting = nil; !stop() || !healthy {
+	s.pipeline.enqueue(g.jobs, !s.up.keysApart.Load())
+	healthy := s.pipeline.run(s.node, s.link)
+	s.link.keepWaiting = nil
+	if !stop() || !healthy {
 		s.hangUp()
 	}
 }

@@ -62,7 +62,7 @@ func (u *Upstream) member(addr string, from *node) *node {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.nodes[addr] == nil && !u.masters.Load().members[addr] {
-		u.stranger.Store(true)
+		u.unknownMember.Store(true)
 		return nil
 	}
 	n := u.nodeAt(addr)

@@ -2,8 +2,8 @@
 //
 // go-redis reads the URL, dials (TLS included), asks the sentinels and maps the
 // cluster. Calls then travel as bytes over those connections: a Batch is split
-// by node into groups, a lane's worker boards many clients' groups on one
-// flight, merging script calls where it can, and recover retries only what
+// by node into groups, a lane's worker puts many clients' groups on one
+// pipeline, merging script calls where it can, and recover retries only what
 // surely did not run. A Session or Stream is a connection of one client's own.
 package upstream
 
@@ -31,11 +31,11 @@ type Upstream struct {
 	stop    context.CancelFunc
 	tasks   sync.WaitGroup
 
-	masters   atomic.Pointer[topology]
-	discovery health
-	lookAgain signal
-	// stranger is set by a redirect to an address that is not a known member.
-	stranger atomic.Bool
+	masters         atomic.Pointer[topology]
+	discoveryHealth health
+	lookAgain       signal
+	// unknownMember is set by a redirect to an address that is not a known member.
+	unknownMember atomic.Bool
 	// keysApart is set for a server that looks single and yet refuses keys of different slots.
 	keysApart atomic.Bool
 	highestDB atomic.Int64
@@ -51,13 +51,13 @@ type Upstream struct {
 func Open(target *Target, log *slog.Logger, m *metrics.Metrics) *Upstream {
 	u := &Upstream{target: target, log: log, metrics: m, lookAgain: newSignal(), learnAgain: newSignal(), nodes: map[string]*node{}}
 	u.ctx, u.stop = context.WithCancel(context.Background())
-	s := &scout{Upstream: u, nodeClients: map[string]*redis.Client{}}
+	d := &discovery{Upstream: u, nodeClients: map[string]*redis.Client{}}
 	if sentinels := len(target.cfg.Upstream.Sentinel.Addrs); sentinels > 0 {
-		s.sentinels = make([]*redis.SentinelClient, sentinels)
+		d.sentinels = make([]*redis.SentinelClient, sentinels)
 	}
-	s.look()
+	d.look()
 	u.learn()
-	u.tasks.Go(s.run)
+	u.tasks.Go(d.run)
 	u.tasks.Go(u.keepLearning)
 	return u
 }
@@ -127,7 +127,7 @@ func (u *Upstream) Ready() error {
 // Trouble words what keeps the upstream from being Ready.
 func (u *Upstream) Trouble() string {
 	problem := "it has not answered yet"
-	if o := u.discovery.Load(); o != nil {
+	if o := u.discoveryHealth.Load(); o != nil {
 		problem = plain(o.cause)
 	}
 	for _, m := range u.Masters() {

@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/tidwall/redcon"
+import "github.com/atomgate/atomgate/internal/poison"
 
 // Arena holds commands in memory that is reused after Reset. The zero Arena is ready.
 type Arena struct {
@@ -9,7 +9,7 @@ type Arena struct {
 }
 
 // Keep copies a frame that a Guard has checked, and splits it into its words.
-func (a *Arena) Keep(frame []byte) redcon.Command {
+func (a *Arena) Keep(frame []byte) Command {
 	// Growing by append would keep each outgrown copy alive, through the commands that lie in it.
 	if len(frame) > cap(a.bytes)-len(a.bytes) {
 		a.bytes = make([]byte, 0, max(len(frame), min(4*cap(a.bytes), readBuffer)))
@@ -21,15 +21,18 @@ func (a *Arena) Keep(frame []byte) redcon.Command {
 	for at < len(frame) {
 		length, size, _ := header(frame[at:])
 		end := at + size + int(length)
-		a.words, at = append(a.words, frame[at+size:end:end]), end+2
+		a.words = append(a.words, frame[at+size:end:end])
+		at = end + 2
 	}
-	return redcon.Command{Raw: frame, Args: a.words[first:len(a.words):len(a.words)]}
+	return Command{Frame: frame, Args: a.words[first:len(a.words):len(a.words)]}
 }
 
 // Reset ends the life of all commands that Keep has returned.
 func (a *Arena) Reset() {
 	clear(a.words)
-	if a.bytes, a.words = a.bytes[:0], a.words[:0]; max(cap(a.bytes), cap(a.words)) > readBuffer {
+	a.words = a.words[:0]
+	a.bytes = poison.Reset(a.bytes)
+	if max(cap(a.bytes), cap(a.words)) > readBuffer {
 		*a = Arena{}
 	}
 }

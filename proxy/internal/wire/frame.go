@@ -59,7 +59,8 @@ func (f *framer) scan(buf []byte, limit int) (int, error) {
 		case length > int64(limit-f.pos-size-2):
 			return 0, ProtocolError(fmt.Sprintf("invalid bulk length (a command has at most %d bytes here; see limits.max_request)", limit))
 		}
-		if size += int(length) + 2; size > len(rest) {
+		size += int(length) + 2
+		if size > len(rest) {
 			return 0, nil
 		}
 		if rest[size-2] != '\r' || rest[size-1] != '\n' {
@@ -95,7 +96,8 @@ func (f *framer) scanInline(buf []byte, limit int) (int, error) {
 		f.pos = 0
 		return size, nil
 	}
-	if f.pos = searched; searched == limit {
+	f.pos = searched
+	if searched == limit {
 		return 0, ProtocolError("too big inline request")
 	}
 	return 0, nil

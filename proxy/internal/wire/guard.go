@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
 )
 
@@ -30,8 +31,10 @@ const (
 // buffers are lent to connections only while they have unread input.
 var buffers = sync.Pool{New: func() any { return new([readBuffer]byte) }}
 
-// Peer is the client behind a Guard. Its methods are called from Guard.Read, on redcon's goroutine for the connection.
+// Peer is the client behind a Guard. Its methods are called on redcon's goroutine for the connection.
 type Peer interface {
+	// Handle takes a command that redcon has parsed.
+	Handle(Command)
 	// HandleFrame takes a command that does not go through redcon. It must copy the frame before it does anything else.
 	HandleFrame(frame []byte)
 	// Flush answers the commands so far. It is called before each wait for input.
@@ -60,7 +63,8 @@ type Guard struct {
 // NewGuard wraps conn, in TLS if secure is set.
 func NewGuard(conn net.Conn, secure *tls.Config) *Guard {
 	g := &Guard{spool: NewSpool(conn)}
-	if g.Conn = g.spool; secure != nil {
+	g.Conn = g.spool
+	if secure != nil {
 		g.Conn = tls.Server(g.spool, secure)
 	}
 	return g
@@ -141,7 +145,8 @@ func (g *Guard) deliver(p []byte) (int, error) {
 
 // rehouse moves the unread input to a new buffer of at least the given size.
 func (g *Guard) rehouse(size int) {
-	old, held := g.buf, g.buf[g.start:g.end]
+	old, used := g.buf, g.end
+	held := old[g.start:used]
 	switch {
 	case size == 0:
 		g.buf = nil
@@ -150,7 +155,9 @@ func (g *Guard) rehouse(size int) {
 	default:
 		g.buf = make([]byte, size)
 	}
-	if g.start, g.end = 0, copy(g.buf, held); len(old) == readBuffer {
+	g.start, g.end = 0, copy(g.buf, held)
+	if len(old) == readBuffer {
+		poison.Reset(old[:used])
 		buffers.Put((*[readBuffer]byte)(old))
 	}
 }
@@ -173,7 +180,8 @@ func (g *Guard) fill(spare []byte) error {
 		_ = g.SetReadDeadline(time.Now().Add(moreComing))
 		n := g.readInto(g.room())
 		_ = g.SetReadDeadline(time.Time{})
-		if g.end += n; n > 0 {
+		g.end += n
+		if n > 0 {
 			return nil
 		}
 	}
@@ -182,7 +190,8 @@ func (g *Guard) fill(spare []byte) error {
 	}
 	if held := g.end - g.start; g.unflushed {
 		g.unflushed = false
-		if g.Peer.Flush(); g.end-g.start > held {
+		g.Peer.Flush()
+		if g.end-g.start > held {
 			return nil
 		}
 	}
@@ -204,7 +213,8 @@ func (g *Guard) fill(spare []byte) error {
 // readInto reads once. A deadline that passes is no error: all deadlines here are only interruptions.
 func (g *Guard) readInto(p []byte) int {
 	n, err := g.Conn.Read(p)
-	if g.arriving = n == len(p); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+	g.arriving = n == len(p)
+	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		g.readErr = err
 	}
 	return n

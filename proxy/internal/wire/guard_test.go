@@ -45,15 +45,15 @@ func (*trickle) SetReadDeadline(time.Time) error { return nil }
 
 // recorder keeps the commands themselves, so that one whose memory is reused shows up as changed.
 type recorder struct {
-	commands []redcon.Command
+	commands []Command
 	flushed  int
 	causes   []error
 }
 
-func (r *recorder) Handle(command redcon.Command) { r.commands = append(r.commands, command) }
-func (r *recorder) HandleFrame(frame []byte)      { r.Handle(new(Arena).Keep(frame)) }
-func (r *recorder) Flush()                        { r.flushed = len(r.commands) }
-func (r *recorder) Finish(cause error)            { r.causes = append(r.causes, cause) }
+func (r *recorder) Handle(command Command)   { r.commands = append(r.commands, command) }
+func (r *recorder) HandleFrame(frame []byte) { r.Handle(new(Arena).Keep(frame)) }
+func (r *recorder) Flush()                   { r.flushed = len(r.commands) }
+func (r *recorder) Finish(cause error)       { r.causes = append(r.causes, cause) }
 
 // throughGuard returns the commands that input comes to, and whether the rest was refused.
 func throughGuard(t *testing.T, input []byte, most int) (commands [][][]byte, refused bool) {
@@ -64,14 +64,14 @@ func throughGuard(t *testing.T, input []byte, most int) (commands [][][]byte, re
 	reader := redcon.NewReader(guard)
 	command, err := reader.ReadCommand()
 	for ; err == nil; command, err = reader.ReadCommand() {
-		peer.Handle(command)
+		peer.Handle(Command{Frame: command.Raw, Args: command.Args})
 	}
 	if len(peer.causes) != 1 || !errors.Is(err, peer.causes[0]) || peer.flushed != len(peer.commands) {
 		t.Fatalf("redcon ended with %v, the guard with %v; %d of %d commands were flushed", err, peer.causes, peer.flushed, len(peer.commands))
 	}
 	for _, command := range peer.commands {
-		if !bytes.Equal(command.Raw, resp.Command(command.Args...)) {
-			t.Fatalf("the frame %.200q is not the plain encoding of %.200q", command.Raw, command.Args)
+		if !bytes.Equal(command.Frame, resp.Command(command.Args...)) {
+			t.Fatalf("the frame %.200q is not the plain encoding of %.200q", command.Frame, command.Args)
 		}
 		commands = append(commands, command.Args)
 	}

@@ -1,4 +1,4 @@
-package proxy
+package local
 
 import (
 	"fmt"
@@ -14,6 +14,7 @@ import (
 	"github.com/atomgate/atomgate/internal/glob"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
 )
 
 const (
@@ -21,8 +22,9 @@ const (
 	maxLen     = "slowlog-max-len"
 )
 
-func (c *client) slowlog(w *resp.Writer, args [][]byte) error {
-	log := &c.server.budget.Log
+func slowlog(c *Client, r *gate.Request) error {
+	w, args := &c.Out, r.Args
+	log := &c.Budget.Log
 	switch sub := strings.ToUpper(string(args[1])); {
 	case sub == "LEN" && len(args) == 2:
 		w.Int(int64(len(log.Entries())))
@@ -61,8 +63,8 @@ func (c *client) slowlog(w *resp.Writer, args [][]byte) error {
 	return nil
 }
 
-// onSlowlog reports whether a CONFIG command is about the slow log, which is the sidecar's own.
-func onSlowlog(args [][]byte) bool {
+// namesSlowlog reports whether a CONFIG command is about the slow log, which is the sidecar's own.
+func namesSlowlog(args [][]byte) bool {
 	step := 1
 	if len(args) > 2 && catalog.Is(args[1], "SET") {
 		step = 2
@@ -77,14 +79,15 @@ func onSlowlog(args [][]byte) bool {
 	return false
 }
 
-func (c *client) configSlowlog(w *resp.Writer, args [][]byte) error {
-	log := &c.server.budget.Log
+func configSlowlog(c *Client, r *gate.Request) error {
+	w, args := &c.Out, r.Args
+	log := &c.Budget.Log
 	values := map[string]int64{slowerThan: log.Threshold().Microseconds(), maxLen: int64(log.MaxLen())}
 	mixed := errs.Bad("the slowlog-* settings are the sidecar's own; name others in a separate CONFIG command")
 	if catalog.Is(args[1], "GET") {
 		found := map[string]bool{}
 		for _, pattern := range args[2:] {
-			if !onSlowlog([][]byte{nil, args[1], pattern}) {
+			if !namesSlowlog([][]byte{nil, args[1], pattern}) {
 				return mixed
 			}
 			for name := range values {
@@ -104,7 +107,8 @@ func (c *client) configSlowlog(w *resp.Writer, args [][]byte) error {
 		return errs.Arity("config|set")
 	}
 	for i := 2; i < len(args); i += 2 {
-		name, low, high := strings.ToLower(string(args[i])), int64(-1), int64(math.MaxInt64/time.Microsecond)
+		name := strings.ToLower(string(args[i]))
+		low, high := int64(-1), int64(math.MaxInt64/time.Microsecond)
 		if name == maxLen {
 			low, high = 0, config.MaxLogLen
 		} else if name != slowerThan {
@@ -119,48 +123,5 @@ func (c *client) configSlowlog(w *resp.Writer, args [][]byte) error {
 	log.SetThreshold(time.Duration(values[slowerThan]) * time.Microsecond)
 	log.SetMaxLen(int(values[maxLen]))
 	w.Raw(resp.OK)
-	return nil
-}
-
-func writeText(w *resp.Writer, name, value string) {
-	w.String(name)
-	w.String(value)
-}
-
-func writeInt(w *resp.Writer, name string, value int64) {
-	w.String(name)
-	w.Int(value)
-}
-
-func (c *client) gateReport(w *resp.Writer, _ [][]byte) error {
-	findings := c.server.report.Findings()
-	w.Array(len(findings))
-	for _, finding := range findings {
-		w.Map(6)
-		writeText(w, "rule", finding.Rule)
-		writeText(w, "command", finding.Command)
-		writeText(w, "keys", finding.Shape)
-		writeText(w, "who", finding.Who)
-		writeInt(w, "count", finding.Count)
-		writeText(w, "fix", finding.Fix)
-	}
-	return nil
-}
-
-func (c *client) gateScripts(w *resp.Writer, _ [][]byte) error {
-	c.tally.flush(c.server.metrics)
-	scripts := c.server.budget.Summaries()
-	w.Array(len(scripts))
-	for _, script := range scripts {
-		w.Map(8)
-		writeText(w, "script", script.Name)
-		writeText(w, "origin", string(script.Origin))
-		writeInt(w, "calls", script.Calls)
-		writeInt(w, "mean_us", script.Mean.Microseconds())
-		writeInt(w, "worst_us", script.Worst.Microseconds())
-		writeInt(w, "budget_us", script.Limit.Microseconds())
-		writeInt(w, "overruns", script.Overruns)
-		writeText(w, "state", script.State)
-	}
 	return nil
 }

@@ -23,8 +23,8 @@ const (
 	epochMemory = 10 * time.Second
 )
 
-// scout finds the masters, through go-redis. One goroutine owns it.
-type scout struct {
+// discovery finds the masters, through go-redis. One goroutine owns it.
+type discovery struct {
 	*Upstream
 	nodeClients map[string]*redis.Client
 	sentinels   []*redis.SentinelClient
@@ -35,63 +35,63 @@ type scout struct {
 }
 
 // run looks on a short timer as well as after errors: a master that was replaced may never send one.
-func (s *scout) run() {
-	for s.ctx.Err() == nil {
-		sleep(s.ctx, hurriedEvery)
-		if s.masters.Load() != nil {
-			s.lookAgain.wait(s.ctx, lookEvery)
+func (d *discovery) run() {
+	for d.ctx.Err() == nil {
+		sleep(d.ctx, hurriedEvery)
+		if d.masters.Load() != nil {
+			d.lookAgain.wait(d.ctx, lookEvery)
 		}
-		s.look()
+		d.look()
 	}
-	for _, client := range s.nodeClients {
+	for _, client := range d.nodeClients {
 		_ = client.Close()
 	}
-	for _, sentinel := range s.sentinels {
+	for _, sentinel := range d.sentinels {
 		if sentinel != nil {
 			_ = sentinel.Close()
 		}
 	}
 }
 
-func (s *scout) look() {
+func (d *discovery) look() {
 	var err error
-	switch known := s.masters.Load(); {
-	case s.ctx.Err() != nil:
-	case s.sentinels != nil:
-		err = s.askSentinels()
+	switch known := d.masters.Load(); {
+	case d.ctx.Err() != nil:
+	case d.sentinels != nil:
+		err = d.askSentinels()
 	case known == nil:
-		err = s.meet()
+		err = d.meet()
 	case known.slots != nil:
-		err = s.askCluster(s.nextSource(known))
+		err = d.askCluster(d.nextSource(known))
 	}
 	if err == nil {
-		s.discovery.Store(nil)
-	} else if s.discovery.fail(err) && s.ctx.Err() == nil {
-		s.log.Warn("cannot find the upstream's masters", "cause", err)
+		d.discoveryHealth.Store(nil)
+	} else if d.discoveryHealth.fail(err) && d.ctx.Err() == nil {
+		d.log.Warn("cannot find the upstream's masters", "cause", err)
 	}
 }
 
 // meet finds out whether the configured address is a single server or a node of a cluster.
-func (s *scout) meet() error {
-	seed := s.target.options.Addr
-	l, err := s.target.dial(s.ctx, seed, Mode{DB: s.target.DB()})
+func (d *discovery) meet() error {
+	seed := d.target.options.Addr
+	l, err := d.target.dial(d.ctx, seed, Mode{DB: d.target.DB()})
 	if err != nil {
-		s.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
+		d.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
 		return err
 	}
 	l.close()
 	switch string(l.hello.Field("mode").Text()) {
 	case "cluster":
-		return s.askCluster(seed)
+		return d.askCluster(seed)
 	case "sentinel":
 		return errors.New("upstream.url is a sentinel; name it under upstream.sentinel")
 	}
-	s.install(&topology{}, seed)
+	d.install(&topology{}, seed)
 	return nil
 }
 
 // nextSource takes turns, so that one node's outdated view cannot last.
-func (s *scout) nextSource(known *topology) string {
+func (d *discovery) nextSource(known *topology) string {
 	var sources []string
 	for _, n := range known.nodes {
 		if n.health.Load() == nil {
@@ -99,23 +99,23 @@ func (s *scout) nextSource(known *topology) string {
 		}
 	}
 	if sources == nil {
-		sources = append(slices.Sorted(maps.Keys(known.members)), s.target.options.Addr)
+		sources = append(slices.Sorted(maps.Keys(known.members)), d.target.options.Addr)
 	}
-	s.turn++
-	return sources[s.turn%len(sources)]
+	d.turn++
+	return sources[d.turn%len(sources)]
 }
 
-func (s *scout) askCluster(source string) error {
-	client := s.nodeClients[source]
+func (d *discovery) askCluster(source string) error {
+	client := d.nodeClients[source]
 	if client == nil {
-		client = redis.NewClient(s.target.controlOptions(source, s.target.options.Username, s.target.password))
-		s.nodeClients[source] = client
+		client = redis.NewClient(d.target.controlOptions(source, d.target.options.Username, d.target.password))
+		d.nodeClients[source] = client
 	}
-	ranges, err := client.ClusterSlots(s.ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS.
+	ranges, err := client.ClusterSlots(d.ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS.
 	if err != nil {
 		// After failed dials go-redis holds back for a second; a new client does not.
 		_ = client.Close()
-		delete(s.nodeClients, source)
+		delete(d.nodeClients, source)
 		return err
 	}
 	t := &topology{slots: new([keyslot.Count]uint16), members: map[string]bool{}}
@@ -124,7 +124,8 @@ func (s *scout) askCluster(source string) error {
 	for _, r := range ranges {
 		for i, member := range r.Nodes {
 			addr := joinAddr(member.Addr, source)
-			if t.members[addr] = true; i > 0 {
+			t.members[addr] = true
+			if i > 0 {
 				continue
 			}
 			if !slices.Contains(masters, addr) {
@@ -138,14 +139,14 @@ func (s *scout) askCluster(source string) error {
 	if masters == nil {
 		return errors.New("the cluster has no slots assigned")
 	}
-	if s.stranger.Swap(false) {
-		addSlotless(t.members, client.ClusterNodes(s.ctx).Val(), source)
+	if d.unknownMember.Swap(false) {
+		addSlotless(t.members, client.ClusterNodes(d.ctx).Val(), source)
 	}
-	s.install(t, masters...)
-	for addr, client := range s.nodeClients {
+	d.install(t, masters...)
+	for addr, client := range d.nodeClients {
 		if !t.members[addr] {
 			_ = client.Close()
-			delete(s.nodeClients, addr)
+			delete(d.nodeClients, addr)
 		}
 	}
 	return nil
@@ -168,40 +169,40 @@ func addSlotless(members map[string]bool, nodes, source string) {
 }
 
 // askSentinels believes the sentinel with the newest epoch, since during a failover they disagree.
-func (s *scout) askSentinels() error {
-	type view struct {
+func (d *discovery) askSentinels() error {
+	type opinion struct {
 		addr  string
 		epoch int64
 		err   error
 	}
-	cfg := s.target.cfg.Upstream.Sentinel
-	views := make([]view, len(cfg.Addrs))
+	cfg := d.target.cfg.Upstream.Sentinel
+	opinions := make([]opinion, len(cfg.Addrs))
 	var asking sync.WaitGroup
 	for i, addr := range cfg.Addrs {
-		if s.sentinels[i] == nil {
-			s.sentinels[i] = redis.NewSentinelClient(s.target.controlOptions(addr, "", s.target.sentinelPassword))
+		if d.sentinels[i] == nil {
+			d.sentinels[i] = redis.NewSentinelClient(d.target.controlOptions(addr, "", d.target.sentinelPassword))
 		}
 		asking.Go(func() {
-			info, err := s.sentinels[i].Master(s.ctx, cfg.Master).Result()
+			info, err := d.sentinels[i].Master(d.ctx, cfg.Master).Result()
 			var master []string
 			if err == nil {
-				master, err = s.sentinels[i].GetMasterAddrByName(s.ctx, cfg.Master).Result()
+				master, err = d.sentinels[i].GetMasterAddrByName(d.ctx, cfg.Master).Result()
 			}
 			if err != nil || len(master) != 2 {
-				_ = s.sentinels[i].Close()
-				s.sentinels[i], views[i] = nil, view{epoch: -1, err: cmp.Or(err, errNoOwner)}
+				_ = d.sentinels[i].Close()
+				d.sentinels[i], opinions[i] = nil, opinion{epoch: -1, err: cmp.Or(err, errNoOwner)}
 				return
 			}
 			epoch, _ := strconv.ParseInt(info["config-epoch"], 10, 64)
-			views[i] = view{addr: net.JoinHostPort(master[0], master[1]), epoch: epoch}
+			opinions[i] = opinion{addr: net.JoinHostPort(master[0], master[1]), epoch: epoch}
 		})
 	}
 	asking.Wait()
-	best := slices.MaxFunc(views, func(a, b view) int { return cmp.Compare(a.epoch, b.epoch) })
+	best := slices.MaxFunc(opinions, func(a, b opinion) int { return cmp.Compare(a.epoch, b.epoch) })
 	// If the only sentinel that knew of a failover falls silent, the others must not lead back to the old master.
-	if best.err == nil && (best.epoch >= s.epoch || time.Since(s.epochSeen) > epochMemory) {
-		s.epoch, s.epochSeen = best.epoch, time.Now()
-		s.install(&topology{}, best.addr)
+	if best.err == nil && (best.epoch >= d.epoch || time.Since(d.epochSeen) > epochMemory) {
+		d.epoch, d.epochSeen = best.epoch, time.Now()
+		d.install(&topology{}, best.addr)
 	}
 	return best.err
 }

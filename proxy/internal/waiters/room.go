@@ -1,6 +1,3 @@
-// Package waiters queues the connections that wait for a lock, and wakes the
-// first of each queue when a release is announced. A wake-up is only a hint:
-// it can be lost, so the first waiter also polls.
 package waiters
 
 import (
@@ -15,13 +12,14 @@ import (
 
 const redialAfter = 200 * time.Millisecond
 
-// Room holds the waiters of one sidecar.
+// Room queues the waiters of one sidecar, and wakes the first of a queue when its channel has news.
+// A wake-up is only a hint: it can be lost, so the first waiter also polls.
 type Room struct {
 	up      *upstream.Upstream
 	changed chan struct{}
 
 	mu sync.Mutex
-	// queues is keyed by channel, which the same lock name has in every database.
+	// queues is keyed by channel, which the same name has in every database.
 	queues map[string][]*Waiter
 	// wanted is the channels to listen on, and stale those whose subscription may not match that.
 	wanted, stale map[string]bool
@@ -37,7 +35,7 @@ type Waiter struct {
 	channel, token string
 }
 
-// NewRoom returns a room whose Listen must be running for wake-ups from releases.
+// NewRoom returns a room whose Listen must be running for wake-ups.
 func NewRoom(up *upstream.Upstream) *Room {
 	return &Room{up: up, changed: make(chan struct{}, 1), queues: map[string][]*Waiter{}, wanted: map[string]bool{}, stale: map[string]bool{}}
 }
@@ -49,7 +47,7 @@ func nudge(c chan struct{}) {
 	}
 }
 
-// Join takes the last place in a lock's queue.
+// Join takes the last place in a channel's queue.
 func (r *Room) Join(db int, channel, token string) *Waiter {
 	w := &Waiter{Wake: make(chan struct{}, 1), room: r, db: db, channel: channel, token: token}
 	r.mu.Lock()
@@ -66,13 +64,14 @@ func (w *Waiter) First() bool {
 	return queue[slices.IndexFunc(queue, func(other *Waiter) bool { return other.db == w.db })] == w
 }
 
-// Subscribe asks for wake-ups. It is apart from Join so that a lock that is free costs no subscription.
+// Subscribe asks for wake-ups. It is apart from Join so that a first try that wins costs no subscription.
 func (w *Waiter) Subscribe() {
 	r := w.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.wanted[w.channel] {
-		r.wanted[w.channel], r.stale[w.channel] = true, true
+		r.wanted[w.channel] = true
+		r.stale[w.channel] = true
 		nudge(r.changed)
 	}
 }
@@ -88,7 +87,8 @@ func (w *Waiter) Leave() {
 		}
 		return other == w
 	})
-	if r.queues[w.channel] = queue; len(queue) > 0 {
+	r.queues[w.channel] = queue
+	if len(queue) > 0 {
 		r.wakeFirst(w.channel)
 		return
 	}
@@ -144,7 +144,7 @@ func (r *Room) follow(ctx context.Context, stream *upstream.Stream) {
 			if err != nil {
 				return
 			}
-			// A confirmation wakes too: the release may have come just before it.
+			// A confirmation wakes too: the news may have come just before it.
 			_, fields := message.Open()
 			fields.Next()
 			r.mu.Lock()

@@ -1,0 +1,147 @@
+// Package conn is a client's connection as handlers see it: who it is, its working memory,
+// and its one ordered output for replies and pushes.
+package conn
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/proxy/internal/access"
+	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/metrics"
+	"github.com/atomgate/atomgate/proxy/internal/policy"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/wire"
+)
+
+// A client that has not authenticated can make the sidecar hold only this much.
+const (
+	AnonymousRequest = 4 << 10
+	anonymousOutput  = 256 << 10
+)
+
+// Services are what all connections of a sidecar share.
+type Services struct {
+	Log      *slog.Logger
+	Metrics  *metrics.Metrics
+	Budget   *budget.Budget
+	Report   *policy.Report
+	Upstream *upstream.Upstream
+	// Current returns the snapshot that is in force.
+	Current func() *Snapshot
+	// Draining ends when a shutdown begins, and Expired when its time is up.
+	Draining, Expired context.Context
+}
+
+// Snapshot is the settings joined with what the upstream says of itself. It never changes.
+type Snapshot struct {
+	gate.Snapshot
+	// Facts is nil until the upstream has been reached.
+	Facts *upstream.Facts
+	// DB is the database that clients start in.
+	DB  int
+	TLS *tls.Config
+}
+
+// Embedded reports whether the upstream is the in-memory store.
+func (s *Snapshot) Embedded() bool { return s.Config.Upstream.URL == config.Embedded }
+
+// Identity is what a client has said of itself.
+type Identity struct {
+	// User is "" before AUTH, and when there are no users.
+	User, Name, LibName, LibVersion string
+	Mode                            upstream.Mode
+}
+
+// Conn is one client. Only its own goroutine touches it, except where said.
+type Conn struct {
+	*Services
+	Guard     *wire.Guard
+	ID        int64
+	Connected time.Time
+
+	// Identity is changed by Become, and Snapshot and Account by Adopt.
+	Identity
+	Snapshot *Snapshot
+	Account  *access.User
+	shown    atomic.Pointer[Identity]
+	trail    policy.Trail
+
+	// Scratch is nil while there are no commands to answer, which keeps an idle connection small.
+	*Scratch
+	mailbox *Mailbox
+	closing bool
+}
+
+// New returns the connection behind a guard.
+func New(services *Services, snapshot *Snapshot, guard *wire.Guard, id int64) *Conn {
+	c := &Conn{Services: services, Snapshot: snapshot, Guard: guard, ID: id, Connected: time.Now()}
+	c.Become(Identity{Mode: upstream.Mode{DB: snapshot.DB}})
+	return c
+}
+
+// Become replaces the identity, and with it the user's rights and limits.
+func (c *Conn) Become(id Identity) {
+	c.Identity = id
+	c.shown.Store(&id)
+	if c.Scratch != nil {
+		c.Out.RESP3 = id.Mode.RESP3
+	}
+	c.Adopt(c.Snapshot)
+}
+
+// Shown returns the identity to any goroutine.
+func (c *Conn) Shown() *Identity { return c.shown.Load() }
+
+// Adopt applies a snapshot, under which the client's user may have changed or gone.
+func (c *Conn) Adopt(s *Snapshot) {
+	c.Snapshot = s
+	c.Account = s.Users.Find(c.User)
+	if c.Anonymous() {
+		c.Guard.SetLimits(AnonymousRequest, anonymousOutput)
+	} else {
+		c.Guard.SetLimits(int(s.Config.Limits.MaxRequest), int(s.Config.Limits.MaxClientOutput))
+	}
+}
+
+// Anonymous reports whether the client has yet to authenticate.
+func (c *Conn) Anonymous() bool { return c.Account == nil && len(c.Snapshot.Users) > 0 }
+
+// Closing reports whether the connection takes no more commands.
+func (c *Conn) Closing() bool { return c.closing }
+
+// HangUp ends the connection after the replies so far, and ignores the commands behind them.
+func (c *Conn) HangUp() {
+	c.closing = true
+	c.Guard.Stop()
+}
+
+// Drop is HangUp for a reason that operators should know of.
+func (c *Conn) Drop(reason string) {
+	if !c.closing {
+		c.CountDrop(reason)
+	}
+	c.HangUp()
+}
+
+// CountDrop may be called from any goroutine.
+func (c *Conn) CountDrop(reason string) {
+	c.Metrics.ClientsDropped.WithLabelValues(reason).Inc()
+	c.Log.Warn("client dropped", "client", c.Guard.RemoteAddr(), "reason", reason)
+}
+
+// Block prepares for a wait of unknown length. The context ends if the client leaves or a shutdown's time is up.
+func (c *Conn) Block() (ctx context.Context, done func()) {
+	c.Send()
+	ctx, cancel := context.WithCancel(c.Expired)
+	stop := c.Guard.Watch(cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}

@@ -1,0 +1,268 @@
+// Package dispatch schedules the commands of one connection: it admits each, gathers
+// those that can go to Redis together, and hands the others to their handlers in turn.
+package dispatch
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/blocking"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/fanout"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/local"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/waiters"
+	"github.com/atomgate/atomgate/proxy/internal/wire"
+)
+
+// A pipeline goes upstream in batches of at most this many commands or bytes.
+const (
+	maxBatch      = 512
+	maxBatchBytes = 1 << 20
+)
+
+// Dispatcher is the wire.Peer of one connection.
+type Dispatcher struct {
+	client *local.Client
+	room   *waiters.Room
+	// work is held only while there are commands to answer.
+	*work
+}
+
+// work is the memory of one run of commands.
+type work struct {
+	scratch  conn.Scratch
+	pending  []pending
+	received int
+	batch    upstream.Batch
+}
+
+var spare = sync.Pool{New: func() any { return new(work) }}
+
+// pending is a request that waits for its turn to be answered.
+type pending struct {
+	gate.Request
+	// refusal is set if it did not pass the gate, and parts if it was split by slot.
+	refusal error
+	parts   []call.Call
+}
+
+// New returns the dispatcher of a client.
+func New(client *local.Client, room *waiters.Room) *Dispatcher {
+	return &Dispatcher{client: client, room: room}
+}
+
+func (d *Dispatcher) begin() {
+	if d.work == nil {
+		d.work = spare.Get().(*work)
+		d.client.Use(&d.scratch)
+	}
+}
+
+// HandleFrame implements wire.Peer.
+func (d *Dispatcher) HandleFrame(frame []byte) {
+	if !d.client.Closing() {
+		d.begin()
+		d.Handle(d.scratch.Arena.Keep(frame))
+	}
+}
+
+// Handle implements wire.Peer.
+func (d *Dispatcher) Handle(command wire.Command) {
+	c := d.client
+	if c.Closing() {
+		return
+	}
+	defer d.survive()
+	d.begin()
+	if len(d.pending) == 0 {
+		c.Began = time.Now()
+		d.refresh()
+	}
+	d.pending = append(d.pending, pending{Request: gate.Request{Command: command}})
+	d.received += len(command.Frame)
+	d.schedule(&d.pending[len(d.pending)-1])
+	if len(d.pending) >= maxBatch || max(d.received, len(c.Out.Buf)) >= maxBatchBytes {
+		d.send()
+	}
+}
+
+func (d *Dispatcher) refresh() {
+	if current := d.client.Current(); current != d.client.Snapshot {
+		d.client.Adopt(current)
+	}
+}
+
+// schedule admits the last pending request, and runs it now unless it can go with the rest.
+func (d *Dispatcher) schedule(p *pending) {
+	err := d.admit(&p.Request)
+	switch {
+	case err != nil:
+		p.refusal = d.client.Tx.Refuse(&p.Request, err)
+	case p.Route == gate.Batched:
+	case p.Route == gate.FannedOut && p.Entry.Fanout.Scope == registry.BySlot:
+		p.parts = fanout.Split(&p.Request)
+	default:
+		d.runLast()
+	}
+}
+
+func (d *Dispatcher) admit(r *gate.Request) error {
+	c := d.client
+	err := c.Admit(r, c.Tx.State(), c.Subs.Active())
+	if err == nil || !errors.Is(err, gate.ErrNeedsTable) {
+		return err
+	}
+	// One wait serves a whole pipeline.
+	if before := len(d.pending) - 2; before < 0 || d.pending[before].refusal == nil {
+		c.Upstream.AwaitFacts()
+	}
+	d.refresh()
+	if !c.Snapshot.KnowsUpstream {
+		return errs.Unavailable(c.Upstream.Trouble())
+	}
+	return c.Admit(r, c.Tx.State(), c.Subs.Active())
+}
+
+// runLast answers what came before the last pending request, and then that one.
+func (d *Dispatcher) runLast() {
+	c := d.client
+	last := len(d.pending) - 1
+	p := &d.pending[last]
+	d.pending = d.pending[:last]
+	d.runBatch()
+	if !c.Closing() {
+		began := time.Now()
+		c.BeginReply()
+		if err := d.run(&p.Request); err != nil {
+			c.Out.Error(err)
+		}
+		c.Meter.Command(p.Entry, c.Replied(), time.Since(began))
+	}
+	*p = pending{}
+}
+
+func (d *Dispatcher) run(r *gate.Request) error {
+	c := d.client
+	switch r.Route {
+	case gate.Queued:
+		return c.Tx.Enqueue(r)
+	case gate.Waiting:
+		return d.room.Run(c.Conn, r)
+	case gate.Blocking:
+		blocking.Run(c.Conn, r)
+		return nil
+	case gate.FannedOut:
+		return fanout.Run(c.Conn, r)
+	}
+	return c.Run(r)
+}
+
+// runBatch sends the pending requests together, and writes their replies to the output.
+func (d *Dispatcher) runBatch() {
+	if len(d.pending) == 0 {
+		return
+	}
+	c := d.client
+	c.HoldPushes()
+	for i := range d.pending {
+		d.pending[i].addTo(&d.batch)
+	}
+	d.batch.MaxReply = int(c.Snapshot.Config.Limits.MaxClientOutput)
+	d.batch.Do(c.Upstream, c.Mode)
+	if d.batch.Overflowed() {
+		c.Drop("max_client_output")
+	} else {
+		took := time.Since(c.Began)
+		for i := range d.pending {
+			d.pending[i].answer(c.Conn, took)
+		}
+	}
+	d.batch.Reset()
+	clear(d.pending)
+	d.pending = d.pending[:0]
+}
+
+func (p *pending) addTo(batch *upstream.Batch) {
+	switch {
+	case p.refusal != nil:
+	case p.parts != nil:
+		for i := range p.parts {
+			batch.Add(&p.parts[i])
+		}
+	default:
+		batch.Add(&p.Plan.Call)
+	}
+}
+
+func (p *pending) answer(c *conn.Conn, took time.Duration) {
+	c.BeginReply()
+	switch {
+	case p.refusal != nil:
+		c.Out.Error(p.refusal)
+	case p.parts != nil:
+		fanout.Gather(&c.Out, &p.Request, p.parts)
+	default:
+		c.Answer(&p.Request)
+	}
+	c.Meter.Command(p.Entry, c.Replied(), took)
+}
+
+// send answers all commands so far.
+func (d *Dispatcher) send() {
+	d.runBatch()
+	d.scratch.Meter.Flush()
+	d.client.Send()
+	d.scratch.Reset()
+	d.received = 0
+}
+
+// Flush implements wire.Peer.
+func (d *Dispatcher) Flush() {
+	if d.work == nil {
+		return
+	}
+	defer d.survive()
+	d.send()
+	spare.Put(d.work)
+	d.end()
+}
+
+func (d *Dispatcher) end() {
+	d.work = nil
+	d.client.Scratch = nil
+}
+
+// survive keeps a bug that one client finds from ending the process for all.
+func (d *Dispatcher) survive() {
+	if cause := recover(); cause != nil {
+		d.client.Log.Error("panic while serving a client", "cause", cause, "stack", string(debug.Stack()))
+		d.end()
+		d.client.Drop("panic")
+	}
+}
+
+// Finish implements wire.Peer.
+func (d *Dispatcher) Finish(cause error) {
+	c := d.client
+	c.Subs.End()
+	c.Tx.End()
+	bad, isProtocol := errors.AsType[wire.ProtocolError](cause)
+	if !isProtocol || c.Closing() {
+		return
+	}
+	text := bad.Error()
+	if c.Anonymous() {
+		text += fmt.Sprintf("; before AUTH, a command has at most %d bytes", conn.AnonymousRequest)
+	}
+	c.Metrics.ClientsDropped.WithLabelValues("protocol").Inc()
+	_, _ = c.Guard.Write(resp.Error(text)) // The connection ends either way.
+}

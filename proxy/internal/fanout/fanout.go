@@ -1,0 +1,100 @@
+// Package fanout sends a command to several slots or masters and joins the replies, so that a cluster looks like one server.
+package fanout
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+)
+
+// scanMasters is how many masters a SCAN cursor can tell apart. The cursor is a master's own times this, plus its place.
+const scanMasters = 1024
+
+// Split returns a call for each slot of a BySlot command, or nil if it has only one. Gather joins them.
+func Split(r *gate.Request) (parts []call.Call) {
+	name, keys := r.Args[0], r.Args[1:]
+	if keyslot.Stray(keys) == 0 {
+		return nil
+	}
+	partOf, count := numberSlots(keys)
+	commands := make([][][]byte, count)
+	for i, key := range keys {
+		args := &commands[partOf[i]]
+		if *args == nil {
+			*args = [][]byte{name}
+		}
+		*args = append(*args, key)
+	}
+	for _, args := range commands {
+		part := r.Plan.Call
+		part.Frame = resp.Command(args...)
+		part.Key = args[1]
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+// numberSlots numbers the slots of keys in the order they first appear.
+func numberSlots(keys [][]byte) (partOf []int, count int) {
+	numbers := map[int]int{}
+	for _, key := range keys {
+		slot := keyslot.Of(key)
+		if _, seen := numbers[slot]; !seen {
+			numbers[slot] = len(numbers)
+		}
+		partOf = append(partOf, numbers[slot])
+	}
+	return partOf, len(numbers)
+}
+
+// Run answers a command that names no keys. It has no slot to keep its order in, so earlier commands must be done.
+func Run(c *conn.Conn, r *gate.Request) error {
+	if r.Entry.Fanout.Scope == registry.MastersInTurn {
+		return scan(c, r)
+	}
+	masters := c.Upstream.Masters()
+	parts := make([]call.Call, len(masters))
+	calls := make([]*call.Call, len(masters))
+	for i, master := range masters {
+		parts[i] = r.Plan.Call
+		parts[i].Addr = master.Addr
+		calls[i] = &parts[i]
+	}
+	c.Upstream.Do(c.Mode, calls...)
+	Gather(&c.Out, r, parts)
+	return nil
+}
+
+func scan(c *conn.Conn, r *gate.Request) error {
+	cursor, err := strconv.ParseUint(string(r.Args[1]), 10, 64)
+	masters := c.Upstream.Masters()
+	place := int(cursor % scanMasters)
+	if err != nil || place >= len(masters) {
+		return errs.Bad("invalid cursor")
+	}
+	args := slices.Clone(r.Args)
+	args[1] = strconv.AppendUint(nil, cursor/scanMasters, 10)
+	part := r.Plan.Call
+	part.Frame = resp.Command(args...)
+	part.Addr = masters[place].Addr
+	c.Upstream.Do(c.Mode, &part)
+	if part.Failed() {
+		return part.Err()
+	}
+	_, fields := part.Reply.Open()
+	next, _ := strconv.ParseUint(string(fields.Next().Text()), 10, 64)
+	if next == 0 {
+		place = (place + 1) % len(masters)
+	}
+	c.Out.Array(2)
+	c.Out.String(strconv.FormatUint(next*scanMasters+uint64(place), 10))
+	c.Out.Raw(fields.Next())
+	return nil
+}

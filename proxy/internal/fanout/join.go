@@ -1,0 +1,115 @@
+package fanout
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+)
+
+// Gather writes one reply for all parts. A write that only some of them made is neither a success nor safe to call undone.
+func Gather(w *resp.Writer, r *gate.Request, parts []call.Call) {
+	how := r.Entry.Fanout
+	failure := slices.IndexFunc(parts, func(part call.Call) bool { return part.Failed() })
+	if failure < 0 {
+		join(w, r, parts)
+		return
+	}
+	someRan := slices.ContainsFunc(parts, func(part call.Call) bool { return !part.Failed() })
+	someUnknown := slices.ContainsFunc(parts, func(part call.Call) bool { return part.Outcome == call.Unknown })
+	writes := !r.Plan.Call.ReadOnly && !how.Asks
+	switch {
+	case someRan && how.Join == registry.AnySuccess:
+		w.Raw(resp.OK)
+	case writes && (someRan || someUnknown):
+		w.Error(errs.Uncertain("only part of the cluster confirmed it (" + parts[failure].Problem() + ")"))
+	default:
+		parts[failure].WriteReply(w)
+	}
+}
+
+func join(w *resp.Writer, r *gate.Request, parts []call.Call) {
+	switch r.Entry.Fanout.Join {
+	case registry.First, registry.AnySuccess:
+		w.Raw(parts[0].Reply)
+	case registry.Sum:
+		joinSum(w, parts)
+	case registry.InKeyOrder:
+		joinValues(w, r.Args[1:], parts)
+	case registry.Concat:
+		joinLists(w, parts)
+	case registry.Random:
+		joinRandom(w, parts)
+	case registry.SumEach:
+		joinEach(w, parts, func(a, b int64) int64 { return a + b })
+	case registry.AndEach:
+		joinEach(w, parts, func(a, b int64) int64 { return a & b })
+	}
+}
+
+// open returns a cursor on each part's list, and how many elements they have together.
+func open(parts []call.Call) (lists []resp.Cursor, total int) {
+	for i := range parts {
+		n, list := parts[i].Reply.Open()
+		lists = append(lists, list)
+		total += n
+	}
+	return lists, total
+}
+
+func joinSum(w *resp.Writer, parts []call.Call) {
+	var sum int64
+	for i := range parts {
+		sum += parts[i].Reply.Int()
+	}
+	w.Int(sum)
+}
+
+func joinValues(w *resp.Writer, keys [][]byte, parts []call.Call) {
+	lists, _ := open(parts)
+	partOf, _ := numberSlots(keys)
+	w.Array(len(keys))
+	for _, part := range partOf {
+		w.Raw(lists[part].Next())
+	}
+}
+
+func joinLists(w *resp.Writer, parts []call.Call) {
+	lists, total := open(parts)
+	w.Array(total)
+	for _, list := range lists {
+		w.Raw(resp.Raw(list))
+	}
+}
+
+func joinRandom(w *resp.Writer, parts []call.Call) {
+	for _, i := range rand.Perm(len(parts)) {
+		if reply := parts[i].Reply; !reply.IsNil() {
+			w.Raw(reply)
+			return
+		}
+	}
+	w.Nil()
+}
+
+func joinEach(w *resp.Writer, parts []call.Call, combine func(a, b int64) int64) {
+	n, first := parts[0].Reply.Open()
+	others, _ := open(parts[1:])
+	w.Array(n)
+	for range n {
+		item := first.Next()
+		value := item.Int()
+		for i := range others {
+			value = combine(value, others[i].Next().Int())
+		}
+		if item[0] == ':' {
+			w.Int(value)
+		} else {
+			w.Raw(item)
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package gate
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/proxy/internal/access"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/policy"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+)
+
+func grantOf(user *access.User, r *Request) access.Grant {
+	if user.NamesSubcommand(r.Entry.Name, r.Args) {
+		return access.ByName
+	}
+	return r.Entry.Grants[user.Index]
+}
+
+func permitCommand(caller *Caller, r *Request) error {
+	user := caller.Account
+	if user == nil || r.Entry.Has(registry.ForEveryone) || grantOf(user, r) != access.NotGranted {
+		return nil
+	}
+	return errs.NoPerm(user.Name, "run the '"+strings.ToLower(r.Entry.Name)+"' command")
+}
+
+// permitKeys keeps a limited user to its own keys and channels.
+func permitKeys(caller *Caller, r *Request, keys *catalog.Keys) error {
+	user, e := caller.Account, r.Entry
+	switch {
+	case user == nil || !user.Limited || e.Has(registry.ShowsNoKeys):
+		return nil
+	case e.Rules&policy.Channels != 0 && e.Kind == registry.Local:
+		return user.CheckChannels(r.Args[1:], e.Has(registry.NamesPatterns))
+	case e.Rules&policy.Channels != 0:
+		return user.CheckChannels(r.Args[1:2], false)
+	}
+	namesAllItsKeys := len(keys.All) > 0 && !keys.Indirect && !e.Has(registry.HidesKeys)
+	reachesOthers := !namesAllItsKeys || e.Rules&(policy.RawScript|policy.Dangerous) != 0
+	if reachesOthers && grantOf(user, r) != access.ByName {
+		return errs.NoPerm(user.Name, "run this '"+strings.ToLower(e.Name)+"' command: it could reach or show other keys, so it must be granted by name")
+	}
+	return user.CheckKeys(keys.All)
+}
+
+func (g *Gate) checkPolicy(rules *policy.Rules, caller *Caller, r *Request, keys *catalog.Keys) error {
+	e := r.Entry
+	keysAreOurs := e.Kind == registry.Own && !r.Plan.GivenKey
+	inlineLimit := r.Plan.InlineLimit != "" && rules.WatchesInlineLimits()
+	inTransaction := caller.Tx.Phase == Queuing || e.Has(registry.Watches)
+	if keysAreOurs && !inlineLimit && !inTransaction {
+		return nil
+	}
+	use := &g.use
+	*use = policy.Use{Command: e.Name, Traits: e.Rules, Args: r.Args, Keys: keys, Who: cmp.Or(caller.User, caller.Name), Cluster: caller.Cluster}
+	if inTransaction {
+		use.InTransaction = true
+		use.Anchor = caller.Tx.Anchor
+	}
+	if inlineLimit {
+		if err := rules.CheckInlineLimit(use, r.Plan.InlineLimit); err != nil {
+			return err
+		}
+	}
+	if keysAreOurs {
+		return rules.CheckSlots(use)
+	}
+	if !caller.Tx.Watching {
+		rules.CheckTrail(caller.Trail, use, caller.Now)
+	}
+	return rules.Check(use)
+}

@@ -1,0 +1,76 @@
+package gate
+
+import (
+	"crypto/sha1"
+	"encoding/hex"
+	"strings"
+
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/policy"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+)
+
+// plan makes r's call, and returns its keys, which last until the next plan.
+func (g *Gate) plan(s *Snapshot, r *Request) (*catalog.Keys, error) {
+	g.found.Reset()
+	switch {
+	case r.Entry.Kind == registry.Own:
+		return &g.found, g.planOwn(s, r)
+	case r.Entry.Redis != nil:
+		return &g.found, g.planRelayed(s, r)
+	}
+	return &g.found, nil
+}
+
+func (g *Gate) planOwn(s *Snapshot, r *Request) error {
+	if err := g.planner.Plan(s.Table, s.Clock, r.Entry.Command, r.Args, &r.Plan); err != nil {
+		return err
+	}
+	for _, key := range r.Plan.Keys {
+		g.found.Add(key, r.Plan.GivenKey)
+	}
+	r.Script = r.Entry.Account
+	return nil
+}
+
+func (g *Gate) planRelayed(s *Snapshot, r *Request) error {
+	e := r.Entry
+	if !g.found.Find(e.Redis, r.Args) {
+		if r.ToldKeys == nil {
+			return ErrNeedsKeys
+		}
+		for _, key := range r.ToldKeys.List() {
+			g.found.Add(key.Text(), e.Redis.Writes)
+		}
+		g.found.GuessWritten(e.Redis)
+	}
+	first := len(g.keys)
+	g.keys = append(g.keys, g.found.All...)
+	r.Plan.Keys = g.keys[first:]
+
+	relay := &r.Plan.Call
+	relay.Frame = r.Frame
+	relay.ReadOnly = e.Redis.ReadOnly
+	if len(r.Plan.Keys) > 0 {
+		relay.Key = r.Plan.Keys[0]
+	}
+	if e.Rules&policy.RawScript != 0 {
+		relay.UserScript = true
+		relay.Timed = true
+		r.Script = s.Budget.ClientScript(scriptName(e, r.Args[1]))
+	}
+	return nil
+}
+
+// scriptName is the SHA-1 of a script, however it is sent, or the name of a function.
+func scriptName(e *registry.Entry, arg []byte) string {
+	switch {
+	case e.Has(registry.NamesFunction):
+		return "function:" + errs.Printable(arg)
+	case e.Has(registry.NamesSHA):
+		return strings.ToLower(errs.Printable(arg))
+	}
+	sum := sha1.Sum(arg)
+	return hex.EncodeToString(sum[:])
+}

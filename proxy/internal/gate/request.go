@@ -1,0 +1,96 @@
+package gate
+
+import (
+	"time"
+
+	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/access"
+	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/policy"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+	"github.com/atomgate/atomgate/proxy/internal/wire"
+)
+
+// Snapshot is all that the gate goes by. It never changes; a reload or a new upstream table replaces it.
+type Snapshot struct {
+	Config   *config.Config
+	Table    *commands.Table
+	Users    access.Users
+	Rules    *policy.Rules
+	Commands *registry.Registry
+	// KnowsUpstream is false until the upstream has been asked for its COMMAND table.
+	KnowsUpstream bool
+	Budget        *budget.Budget
+	Clock         commands.Clock
+}
+
+// Caller is a connection as the gate sees it.
+type Caller struct {
+	// Account is nil when there are no users, or before AUTH.
+	Account *access.User
+	// User names the account, and Name the connection.
+	User, Name string
+	// Cluster is set in front of one.
+	Cluster bool
+	// PubSubOnly is set for a RESP2 connection that has subscriptions.
+	PubSubOnly bool
+	Tx         Tx
+	Trail      *policy.Trail
+	Now        time.Time
+}
+
+// Tx is the state of a caller's transaction.
+type Tx struct {
+	Phase    Phase
+	Watching bool
+	// Anchor is the transaction's first key, which picks its slot.
+	Anchor []byte
+}
+
+// Phase is how far a transaction has come.
+type Phase uint8
+
+// The phases.
+const (
+	NoMulti Phase = iota
+	Queuing
+	// Executing admits the queued commands again, since a reload may have taken one away and the
+	// calendar may have moved on. The policy and the budget have judged them already.
+	Executing
+)
+
+// Route is the way that an admitted request takes.
+type Route uint8
+
+// The routes.
+const (
+	// Batched requests are one call, which can go with those around it.
+	Batched Route = iota
+	// Queued requests join the caller's transaction.
+	Queued
+	// Local requests have a handler.
+	Local
+	// Waiting requests have a Plan.Wait.
+	Waiting
+	// Blocking requests wait inside Redis.
+	Blocking
+	// FannedOut requests reach several slots of a cluster, as their entry's Fanout says.
+	FannedOut
+)
+
+// Request is one command with all that is needed to run and answer it. It lasts until the Reset of its Gate.
+type Request struct {
+	wire.Command
+	// ToldKeys is Redis's reply to COMMAND GETKEYS, after ErrNeedsKeys.
+	ToldKeys resp.Raw
+
+	// Entry is set even for a request that was refused.
+	Entry *registry.Entry
+	Route Route
+	// Plan has the call and the keys of a relayed command too.
+	Plan commands.Plan
+	// Script is the account that the call's time goes to, if it has one.
+	Script *budget.Script
+}

@@ -1,0 +1,198 @@
+package local
+
+import (
+	"cmp"
+
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/access"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+)
+
+const (
+	defaultUser = "default"
+	// usualDBs is how many databases Redis has by default.
+	usualDBs = 16
+)
+
+func hello(c *Client, r *gate.Request) error {
+	users := c.Snapshot.Users
+	next, err := readHello(c.Identity, users, r.Args[1:])
+	switch {
+	case err != nil:
+		return err
+	case len(users) > 0 && users.Find(next.User) == nil:
+		return errs.ErrNoAuthHello
+	case next.Mode != c.Mode && c.Subs.Active():
+		return errs.Bad("the protocol cannot change while there are subscriptions")
+	}
+	c.Become(next)
+
+	w := &c.Out
+	w.Map(7)
+	writeText(w, "server", "redis")
+	writeText(w, "version", factsOf(c).Version)
+	writeInt(w, "proto", protocolOf(c.Mode))
+	writeInt(w, "id", c.ID)
+	writeText(w, "mode", "standalone")
+	writeText(w, "role", "master")
+	w.String("modules")
+	w.Array(0)
+	return nil
+}
+
+// readHello returns the identity that the arguments of HELLO ask for.
+func readHello(id conn.Identity, users access.Users, args [][]byte) (conn.Identity, error) {
+	if len(args) == 0 {
+		return id, nil
+	}
+	version, ok := resp.ParseInt(args[0])
+	if !ok {
+		return id, errs.Bad("Protocol version is not an integer or out of range")
+	}
+	if version != 2 && version != 3 {
+		return id, errs.ErrNoProto
+	}
+	id.Mode.RESP3 = version == 3
+	var err error
+	for rest := args[1:]; len(rest) > 0 && err == nil; {
+		switch {
+		case catalog.Is(rest[0], "AUTH") && len(rest) >= 3:
+			id.User, err = authenticate(users, rest[1], rest[2])
+			rest = rest[3:]
+		case catalog.Is(rest[0], "SETNAME") && len(rest) >= 2:
+			id.Name, err = label("Client names", rest[1])
+			rest = rest[2:]
+		default:
+			err = errs.Bad("Syntax error in HELLO option " + errs.Quote(rest[0]))
+		}
+	}
+	return id, err
+}
+
+func protocolOf(mode upstream.Mode) int64 {
+	if mode.RESP3 {
+		return 3
+	}
+	return 2
+}
+
+// authenticate returns the name of the user. Without users there is, as in Redis, a default one with any password.
+func authenticate(users access.Users, name, password []byte) (string, error) {
+	if len(users) == 0 && string(name) == defaultUser {
+		return "", nil
+	}
+	if user := users.Authenticate(name, password); user != nil {
+		return user.Name, nil
+	}
+	return "", errs.ErrWrongPass
+}
+
+func auth(c *Client, r *gate.Request) error {
+	users := c.Snapshot.Users
+	name, password := r.Args[1], r.Args[len(r.Args)-1]
+	switch {
+	case len(r.Args) > 3:
+		return errs.ErrSyntax
+	case len(r.Args) == 2 && len(users) == 0:
+		return errs.Bad("AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
+	case len(r.Args) == 2:
+		name = []byte(defaultUser)
+	}
+	user, err := authenticate(users, name, password)
+	next := c.Identity
+	next.User = user
+	return become(c, next, err)
+}
+
+// become makes an identity current and answers OK, unless making it ended in err.
+func become(c *Client, next conn.Identity, err error) error {
+	if err == nil {
+		c.Become(next)
+		c.Out.Raw(resp.OK)
+	}
+	return err
+}
+
+func whoAmI(c *Client, _ *gate.Request) error {
+	c.Out.String(cmp.Or(c.User, defaultUser))
+	return nil
+}
+
+func quit(c *Client, _ *gate.Request) error {
+	c.Subs.End()
+	c.Out.Raw(resp.OK)
+	c.HangUp()
+	return nil
+}
+
+// refuseHTTP keeps a web page from sending commands in the body of a request.
+func refuseHTTP(c *Client, _ *gate.Request) error {
+	c.Drop("protocol")
+	return nil
+}
+
+func reset(c *Client, _ *gate.Request) error {
+	c.Subs.End()
+	c.Tx.End()
+	c.Become(conn.Identity{Mode: upstream.Mode{DB: c.Snapshot.DB}, LibName: c.LibName, LibVersion: c.LibVersion})
+	c.Out.Status("RESET")
+	return nil
+}
+
+func ping(c *Client, r *gate.Request) error {
+	var text []byte
+	switch len(r.Args) {
+	case 1:
+	case 2:
+		text = r.Args[1]
+	default:
+		return errs.Arity("ping")
+	}
+	if !c.Subs.CatchUp() {
+		return nil
+	}
+	switch {
+	case !c.Mode.RESP3 && c.Subs.Active():
+		c.Out.Array(2)
+		c.Out.String("pong")
+		c.Out.Bulk(text)
+	case len(r.Args) == 2:
+		c.Out.Bulk(text)
+	default:
+		c.Out.Status("PONG")
+	}
+	return nil
+}
+
+func echo(c *Client, r *gate.Request) error {
+	c.Out.Bulk(r.Args[1])
+	return nil
+}
+
+func selectDB(c *Client, r *gate.Request) error {
+	db, ok := resp.ParseInt(r.Args[1])
+	switch {
+	case !ok:
+		return errs.ErrNotInt
+	case db != 0 && c.Upstream.Cluster():
+		return errs.Bad("SELECT is not allowed in cluster mode")
+	case db < 0, c.Snapshot.Embedded() && db >= usualDBs: // The store has no limit of its own.
+		return errs.Bad("DB index is out of range")
+	}
+	// Some clients, ioredis for one, go on after a failed SELECT, and would write to the wrong database
+	// once Redis is back. Each database costs a lane, so only the usual ones are taken on trust.
+	switch asked, err := c.Upstream.CheckDB(int(db)); {
+	case asked && err != nil:
+		return err
+	case !asked && db >= usualDBs:
+		c.HangUp()
+		return err
+	}
+	next := c.Identity
+	next.Mode.DB = int(db)
+	return become(c, next, nil)
+}

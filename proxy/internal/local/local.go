@@ -1,0 +1,154 @@
+// Package local declares and answers the commands that the sidecar does not simply pass to Redis.
+package local
+
+import (
+	"strings"
+	"time"
+
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/policy"
+	"github.com/atomgate/atomgate/proxy/internal/pubsub"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+	"github.com/atomgate/atomgate/proxy/internal/tx"
+)
+
+// Sidecar is what the handlers of all clients share.
+type Sidecar struct {
+	Started time.Time
+	// Clients lists the connections in the order they came, and Count counts them.
+	Clients func() []*conn.Conn
+	Count   func() int
+}
+
+// Client is a connection with the state that local commands keep.
+type Client struct {
+	*conn.Conn
+	Tx      tx.Transaction
+	Subs    pubsub.Subscriber
+	sidecar *Sidecar
+}
+
+// NewClient returns the client of a new connection.
+func NewClient(c *conn.Conn, sidecar *Sidecar) *Client {
+	client := &Client{Conn: c, Subs: pubsub.Subscriber{Conn: c}, sidecar: sidecar}
+	client.Tx = tx.Transaction{Conn: c, Subs: &client.Subs, RunLocal: client.Run}
+	return client
+}
+
+// Run answers a Local request: it writes the reply, or returns the error that is the reply.
+func (c *Client) Run(r *gate.Request) error { return declared[r.Entry.Handler].run(c, r) }
+
+// Facts lists the local commands for the registry.
+func Facts() []registry.Facts {
+	all := make([]registry.Facts, len(declared))
+	for i := range declared {
+		all[i] = declared[i].Facts
+	}
+	return all
+}
+
+type handler func(*Client, *gate.Request) error
+
+type declaration struct {
+	registry.Facts
+	run handler
+}
+
+const (
+	open = registry.ForEveryone | registry.ShowsNoKeys
+	// login commands change who the client is, and anytime ones are taken in every state.
+	login     = open | registry.BeforeAuth | registry.NotInMulti
+	anytime   = open | registry.BeforeAuth | registry.NotQueued | registry.WhileSubscribed
+	listening = registry.OfUpstream | registry.WhileSubscribed
+	leaving   = listening | open | registry.Unsubscribes
+)
+
+var declared = []declaration{
+	command("HELLO", -1, login, hello),
+	command("AUTH", -2, login, auth),
+	command("QUIT", -1, anytime, quit),
+	command("RESET", 1, anytime, reset),
+	command("POST", -1, anytime, refuseHTTP),
+	command("HOST:", -1, anytime, refuseHTTP),
+	command("PING", -1, open|registry.WhileSubscribed, ping),
+	command("ECHO", 2, open, echo),
+	command("SELECT", 2, open|registry.NotInMulti, selectDB),
+	command("INFO", -1, open, info),
+	command("ACL|WHOAMI", 2, open, whoAmI),
+	command("COMMAND", -1, open, describeCommands),
+
+	refusedWith("CLIENT", -2, "unknown subcommand of CLIENT: atomgate shares its connections to Redis, and has only SETNAME, GETNAME, SETINFO, ID, INFO and LIST"),
+	command("CLIENT|SETNAME", 3, open, setName),
+	command("CLIENT|GETNAME", 2, open, getName),
+	command("CLIENT|SETINFO", 4, open, setInfo),
+	command("CLIENT|ID", 2, open, getID),
+	command("CLIENT|INFO", 2, open, describeSelf),
+	command("CLIENT|LIST", -2, open, listClients),
+
+	command("MULTI", 1, open|registry.NotQueued, multi),
+	command("EXEC", 1, open|registry.NotQueued|registry.Executes, exec),
+	command("DISCARD", 1, open|registry.NotQueued, discard),
+	command("WATCH", -2, registry.OfUpstream|registry.ForEveryone|registry.NotQueued|registry.Watches, watch),
+	command("UNWATCH", 1, open, unwatch),
+
+	command("SUBSCRIBE", -2, listening|registry.AheadOfExec, subscribe).onChannels(),
+	command("PSUBSCRIBE", -2, listening|registry.AheadOfExec|registry.NamesPatterns, subscribe).onChannels(),
+	command("SSUBSCRIBE", -2, listening|registry.NotInMulti, subscribeShard).onChannels(),
+	command("UNSUBSCRIBE", -1, leaving, subscribe),
+	command("PUNSUBSCRIBE", -1, leaving, subscribe),
+	command("SUNSUBSCRIBE", -1, leaving, subscribeShard).onChannels(),
+
+	admin("SLOWLOG", -2, slowlog),
+	admin("CONFIG", -3, configSlowlog).only(namesSlowlog),
+	admin("GATE.REPORT", 1, gateReport),
+	admin("GATE.SCRIPTS", 1, gateScripts),
+
+	refusedWith("CLUSTER", -1, "This instance has cluster support disabled"),
+	refused("MONITOR", "it would take over a connection that other clients share"),
+	refused("SYNC", "replicas must connect to Redis itself"),
+	refused("PSYNC", "replicas must connect to Redis itself"),
+	refused("REPLCONF", "replicas must connect to Redis itself"),
+	refused("SCRIPT|DEBUG", "it would stop a connection that other clients share"),
+	refused("HIMPORT", "its field sets would live on a connection that other clients share"),
+	refused("ASKING", "atomgate follows redirects itself"),
+	refused("READONLY", "atomgate sends every command to a master"),
+	refused("READWRITE", "atomgate sends every command to a master"),
+	refused("WAIT", "it counts the writes of one connection, and yours went over shared ones; for locks, use LOCK.ACQUIRE ... REPLICAS"),
+	refused("WAITAOF", "it counts the writes of one connection, and yours went over shared ones"),
+}
+
+func command(name string, arity int, flags registry.Flags, run handler) declaration {
+	return declaration{registry.Facts{Name: name, Arity: arity, Flags: flags}, run}
+}
+
+func admin(name string, arity int, run handler) declaration {
+	return declaration{registry.Facts{Name: name, Arity: arity, Categories: []string{"@admin", "@slow", "@dangerous"}}, run}
+}
+
+func refusedWith(name string, arity int, cause string) declaration {
+	return declaration{Facts: registry.Facts{Name: name, Arity: arity, Flags: open, Refusal: errs.Bad(cause)}}
+}
+
+func refused(name, reason string) declaration {
+	return refusedWith(name, -1, strings.ReplaceAll(name, "|", " ")+" is not available through atomgate: "+reason)
+}
+
+func (d declaration) onChannels() declaration {
+	d.Rules = policy.Channels
+	return d
+}
+
+func (d declaration) only(takes func(args [][]byte) bool) declaration {
+	d.Takes = takes
+	return d
+}
+
+func multi(c *Client, _ *gate.Request) error          { return c.Tx.Multi() }
+func exec(c *Client, r *gate.Request) error           { return c.Tx.Exec(r) }
+func discard(c *Client, _ *gate.Request) error        { return c.Tx.Discard() }
+func watch(c *Client, r *gate.Request) error          { return c.Tx.Watch(r) }
+func unwatch(c *Client, _ *gate.Request) error        { return c.Tx.Unwatch() }
+func subscribe(c *Client, r *gate.Request) error      { return c.Subs.Plain(r.Args) }
+func subscribeShard(c *Client, r *gate.Request) error { return c.Subs.Sharded(r.Args) }

@@ -1,0 +1,80 @@
+// Package meter records answered requests in the metrics, the budget and the slow log.
+package meter
+
+import (
+	"net"
+	"time"
+
+	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/metrics"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+)
+
+// Meter counts runs of like commands, so that a pipeline touches the shared counters a few times and not once a command.
+type Meter struct {
+	Metrics *metrics.Metrics
+	Budget  *budget.Budget
+
+	commands commandRun
+	scripts  scriptRun
+	quota    quotaRun
+}
+
+// Client is who sent a request.
+type Client struct {
+	User, Name string
+	Conn       net.Conn
+}
+
+// Command records a command whose reply starts the given bytes.
+func (m *Meter) Command(e *registry.Entry, reply resp.Raw, took time.Duration) {
+	m.commands.add(e.Metrics, metrics.ResultOf(reply), took)
+}
+
+// Outcome records what the reply of an own command came to.
+func (m *Meter) Outcome(plan *commands.Plan, outcome commands.Outcome) {
+	switch {
+	case outcome == commands.LockLost:
+		m.Metrics.LocksLost.Inc()
+	case outcome != commands.Done && plan.Quota != "":
+		m.quota.add(m.Metrics, plan.Quota, outcome == commands.Allowed)
+	}
+}
+
+// Spend charges the time of a call to the script of r.
+func (m *Meter) Spend(r *gate.Request, timed *call.Call, by Client) {
+	if timed.Sharers == 0 || (timed.UserScript && timed.ScriptMissing()) {
+		return
+	}
+	series := r.Entry.ScriptMetrics
+	m.scripts.add(r.Script, series, timed.Took, timed.Sharers)
+	if !timed.Leads {
+		return
+	}
+	overran := m.Budget.Judge(r.Script, by.User, timed.Took)
+	if overran {
+		m.Metrics.BudgetExceeded.WithLabelValues(series.Name()).Inc()
+	}
+	if log := &m.Budget.Log; log.Wants(timed.Took, overran) {
+		log.Add(timed.Took, loggable(r), by.Conn.RemoteAddr().String(), by.Name)
+	}
+}
+
+func loggable(r *gate.Request) [][]byte {
+	if r.Entry.Kind == registry.Own {
+		return r.Entry.Command.Redact(r.Args)
+	}
+	return r.Args
+}
+
+// Flush passes on all that has been counted.
+func (m *Meter) Flush() {
+	m.commands.flush()
+	m.scripts.flush()
+	m.quota.flush(m.Metrics)
+	*m = Meter{Metrics: m.Metrics, Budget: m.Budget}
+}

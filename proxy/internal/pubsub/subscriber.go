@@ -1,0 +1,136 @@
+// Package pubsub gives a subscriber connections of its own to Redis, and passes their messages on.
+package pubsub
+
+import (
+	"time"
+
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+)
+
+// A subscription command has any number of replies, so a PING follows it to mark their end.
+var markFrame = resp.Command("PING", "mark")
+
+// Subscriber is the pub/sub side of one client. Only the client's goroutine calls it.
+type Subscriber struct {
+	Conn *conn.Conn
+	// InExec keeps the replies of subscription commands inside the reply of EXEC.
+	InExec bool
+	// feeds is nil while the client has no subscriptions.
+	feeds *feeds
+}
+
+// Connected reports whether the client has a connection for subscriptions.
+func (s *Subscriber) Connected() bool { return s.feeds != nil }
+
+// Active reports whether the client has any subscription.
+func (s *Subscriber) Active() bool {
+	return s.feeds != nil && s.feeds.plain.Load()+s.feeds.sharded.Load() > 0
+}
+
+// Plain runs SUBSCRIBE, PSUBSCRIBE and their opposites.
+func (s *Subscriber) Plain(args [][]byte) error {
+	if s.feeds != nil && s.feeds.plain.Load() > 0 {
+		return s.tell(args, s.feeds.home)
+	}
+	home := s.Conn.Upstream.Owner(nil)
+	err := s.tell(args, home)
+	if s.feeds != nil {
+		s.feeds.home = home
+	}
+	return err
+}
+
+// Sharded runs SSUBSCRIBE and SUNSUBSCRIBE.
+func (s *Subscriber) Sharded(args [][]byte) error {
+	up := s.Conn.Upstream
+	if len(args) > 1 {
+		return s.tell(args, up.Owner(args[1]))
+	}
+	var masters []string
+	if s.feeds != nil {
+		for master, f := range s.feeds.byMaster {
+			if f.sharded.Load() > 0 {
+				masters = append(masters, master)
+			}
+		}
+	}
+	if masters == nil {
+		masters = []string{up.Owner(nil)}
+	}
+	return s.tell(args, masters...)
+}
+
+// tell sends a command to masters, and returns when their replies have reached the client, or inside EXEC its output.
+func (s *Subscriber) tell(args [][]byte, masters ...string) error {
+	c := s.Conn
+	if s.feeds == nil {
+		s.feeds = &feeds{conn: c, mailbox: c.OpenMailbox(), byMaster: map[string]*feed{}}
+	}
+	if s.InExec {
+		c.HoldPushes()
+		s.feeds.answers.begin()
+		defer func() { c.Out.Raw(s.feeds.answers.end()) }()
+	} else {
+		c.Send()
+		defer s.EndIfIdle()
+	}
+	for _, master := range masters {
+		f, err := s.feeds.of(master)
+		if err != nil {
+			return err
+		}
+		if !s.await(f, resp.Command(args...)) {
+			break
+		}
+	}
+	return nil
+}
+
+// await sends a command, if there is one, and waits until all that Redis had for the feed by then has been passed on.
+func (s *Subscriber) await(f *feed, frame []byte) bool {
+	marked := f.stream.Send(append(frame, markFrame...)) == nil
+	if marked {
+		select {
+		case _, marked = <-f.marks:
+		case <-time.After(s.Conn.Upstream.Timeout()):
+			marked = false
+			s.Conn.CountDrop("subscription")
+		}
+	}
+	if !marked {
+		s.Conn.HangUp()
+	}
+	return marked
+}
+
+// CatchUp lets a subscriber's PING mean what it does in Redis: the subscriptions are alive,
+// and earlier messages have arrived. It reports whether the client is still there.
+func (s *Subscriber) CatchUp() bool {
+	if s.feeds == nil || s.InExec {
+		return true
+	}
+	s.Conn.Send()
+	for _, f := range s.feeds.byMaster {
+		if !s.await(f, nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// EndIfIdle gives up the connections of a client that has no use for them any more.
+func (s *Subscriber) EndIfIdle() {
+	if s.Conn.Closing() || !s.Active() {
+		s.End()
+	}
+}
+
+// End ends every subscription.
+func (s *Subscriber) End() {
+	if s.feeds != nil {
+		s.feeds.close()
+		s.feeds = nil
+		s.Conn.CloseMailbox()
+	}
+}

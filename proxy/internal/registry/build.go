@@ -1,0 +1,143 @@
+package registry
+
+import (
+	"strings"
+
+	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/proxy/internal/access"
+	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/metrics"
+	"github.com/atomgate/atomgate/proxy/internal/policy"
+)
+
+// Sources are what a Registry is built from. Of equal names, Own beats Locals, which beat Upstream.
+type Sources struct {
+	// Upstream is the upstream's COMMAND table. UpstreamRefusal is set instead if it would not give one.
+	Upstream        []*catalog.Command
+	UpstreamRefusal string
+	// NoScripts, if set, refuses clients' scripts.
+	NoScripts error
+
+	Locals []Facts
+	Own    []*commands.Command
+
+	Users   access.Users
+	Metrics *metrics.Metrics
+	Budget  *budget.Budget
+}
+
+// New builds the registry.
+func New(from Sources) *Registry {
+	r := &Registry{
+		entries: map[string]*Entry{},
+		unknown: &Entry{Facts: Facts{Flags: Unconfirmed}, Kind: Refused, Metrics: from.Metrics.Command("(unknown)")},
+		refusal: from.UpstreamRefusal,
+	}
+	for _, command := range from.Upstream {
+		e := relayed(strings.ToUpper(command.Name), command)
+		r.entries[e.Name] = e
+	}
+	for name, reason := range placeholders {
+		if r.entries[name] == nil {
+			r.entries[name] = &Entry{Facts: Facts{Name: name, Arity: -2, Flags: Unconfirmed, Refusal: errs.Bad(reason)}}
+		}
+	}
+	for handler, facts := range from.Locals {
+		r.addLocal(&Entry{Facts: facts, Kind: Local, Handler: handler})
+	}
+	for _, command := range from.Own {
+		r.entries[command.Name] = own(command, from.Budget)
+	}
+	for _, e := range r.entries {
+		from.complete(e, e.Has(Scripting))
+	}
+	return r
+}
+
+func relayed(name string, command *catalog.Command) *Entry {
+	e := &Entry{Facts: knownOf(name), Kind: Relayed, Redis: command}
+	e.Arity = command.Arity
+	e.Categories = command.Categories
+	if command.NoMulti {
+		e.Flags |= NotInMulti
+	}
+	if command.Admin && e.Rules == 0 {
+		e.Rules = policy.Dangerous
+	}
+	for word, sub := range command.Subcommands {
+		e.addSub(strings.ToUpper(word), relayed(strings.ToUpper(sub.Name), sub))
+	}
+	if name == "SCRIPT" && command.Subcommands == nil {
+		for _, word := range scriptWords {
+			e.addSub(word, relayed(name+"|"+word, command))
+		}
+	}
+	return e
+}
+
+func (r *Registry) addLocal(e *Entry) {
+	parent, word, isSub := strings.Cut(e.Name, "|")
+	upstream := r.entries[parent]
+	needsUpstream := isSub || e.Takes != nil || e.Has(OfUpstream)
+	switch {
+	case needsUpstream && upstream == nil:
+	case isSub:
+		upstream.addSub(word, e)
+	case e.Takes != nil:
+		upstream.partial = e
+	case e.Has(OfUpstream):
+		e.Redis = upstream.Redis
+		e.Categories = upstream.Categories
+		fallthrough
+	default:
+		r.entries[e.Name] = e
+	}
+}
+
+func own(command *commands.Command, accounts *budget.Budget) *Entry {
+	origin := budget.Builtin
+	if command.Custom {
+		origin = budget.Custom
+	}
+	return &Entry{
+		Facts:   Facts{Name: command.Name, Arity: command.Arity(), Categories: CategoriesOf(command)},
+		Kind:    Own,
+		Command: command,
+		Account: accounts.Own(command.Name, origin, command.Budget),
+	}
+}
+
+// CategoriesOf returns the categories of an own command.
+func CategoriesOf(command *commands.Command) []string {
+	if command.Writes {
+		return []string{"@write", "@" + command.Group}
+	}
+	return []string{"@read", "@" + command.Group}
+}
+
+// complete works out once what the gate would otherwise work out for each use of a command.
+func (from *Sources) complete(e *Entry, scripting bool) {
+	parent, _, _ := strings.Cut(e.Name, "|")
+	e.Metrics = from.Metrics.Command(parent)
+	e.ScriptMetrics = e.Metrics
+	if e.Rules&policy.RawScript != 0 {
+		e.ScriptMetrics = from.Metrics.Command("(client)")
+	}
+	if scripting && from.NoScripts != nil {
+		e.Refusal = from.NoScripts
+	}
+	if e.Refusal != nil {
+		e.Kind = Refused
+	}
+	for _, user := range from.Users {
+		e.Grants = append(e.Grants, user.Grant(e.Name, e.Categories))
+	}
+	for _, sub := range e.subs {
+		from.complete(sub, scripting)
+	}
+	if e.partial != nil {
+		from.complete(e.partial, scripting)
+	}
+}

@@ -1,0 +1,88 @@
+package registry
+
+import (
+	"strings"
+
+	"github.com/atomgate/atomgate/proxy/internal/policy"
+)
+
+var (
+	counted  = Fanout{Scope: BySlot, Join: Sum}
+	everyOne = Fanout{Scope: EveryMaster, Join: First}
+	anyOne   = Fanout{Scope: EveryMaster, Join: AnySuccess}
+	listed   = Fanout{Scope: EveryMaster, Join: Concat, Asks: true}
+)
+
+// known is what Redis's COMMAND table does not say of its commands.
+var known = map[string]Facts{
+	"GET":    {Rules: policy.Gets},
+	"SET":    {Rules: policy.Sets},
+	"SETEX":  {Rules: policy.Sets},
+	"PSETEX": {Rules: policy.Sets},
+	"SETNX":  {Rules: policy.Sets},
+
+	"MGET":   {Rules: policy.Splits, Fanout: Fanout{Scope: BySlot, Join: InKeyOrder}},
+	"EXISTS": {Rules: policy.Splits, Fanout: counted},
+	"TOUCH":  {Rules: policy.Splits, Fanout: counted},
+	"DEL":    {Rules: policy.Splits | policy.Deletes, Fanout: counted},
+	"UNLINK": {Rules: policy.Splits | policy.Deletes, Fanout: counted},
+
+	"SCAN":       {Fanout: Fanout{Scope: MastersInTurn}},
+	"DBSIZE":     {Fanout: Fanout{Scope: EveryMaster, Join: Sum}},
+	"RANDOMKEY":  {Fanout: Fanout{Scope: EveryMaster, Join: Random}},
+	"KEYS":       {Rules: policy.Dangerous, Fanout: listed},
+	"FLUSHALL":   {Rules: policy.Dangerous, Fanout: everyOne},
+	"FLUSHDB":    {Rules: policy.Dangerous, Fanout: everyOne},
+	"SWAPDB":     {Rules: policy.Dangerous},
+	"MIGRATE":    {Rules: policy.Dangerous},
+	"CONFIG|SET": {Fanout: everyOne},
+	"TIME":       {Flags: ShowsNoKeys},
+
+	"EVAL":       {Rules: policy.RawScript, Flags: Scripting},
+	"EVAL_RO":    {Rules: policy.RawScript, Flags: Scripting},
+	"EVALSHA":    {Rules: policy.RawScript, Flags: Scripting | NamesSHA},
+	"EVALSHA_RO": {Rules: policy.RawScript, Flags: Scripting | NamesSHA},
+	"FCALL":      {Rules: policy.RawScript, Flags: Scripting | NamesFunction},
+	"FCALL_RO":   {Rules: policy.RawScript, Flags: Scripting | NamesFunction},
+
+	"SCRIPT":           {Flags: Scripting},
+	"SCRIPT|LOAD":      {Fanout: everyOne},
+	"SCRIPT|FLUSH":     {Rules: policy.Dangerous, Flags: FlushesScripts, Fanout: everyOne},
+	"SCRIPT|KILL":      {Fanout: anyOne},
+	"SCRIPT|EXISTS":    {Fanout: Fanout{Scope: EveryMaster, Join: AndEach, Asks: true}},
+	"FUNCTION":         {Flags: Scripting},
+	"FUNCTION|LOAD":    {Fanout: everyOne},
+	"FUNCTION|DELETE":  {Fanout: everyOne},
+	"FUNCTION|RESTORE": {Fanout: everyOne},
+	"FUNCTION|FLUSH":   {Rules: policy.Dangerous, Fanout: everyOne},
+	"FUNCTION|KILL":    {Fanout: anyOne},
+
+	"PUBLISH":              {Rules: policy.Channels},
+	"SPUBLISH":             {Rules: policy.Channels},
+	"PUBSUB|SHARDCHANNELS": {Fanout: listed},
+	"PUBSUB|SHARDNUMSUB":   {Fanout: Fanout{Scope: EveryMaster, Join: SumEach, Asks: true}},
+
+	"CLUSTERSCAN":   {Flags: HidesKeys},
+	"TS.INFO":       {Flags: HidesKeys},
+	"CMS.MERGE":     {Flags: HidesKeys},
+	"TDIGEST.MERGE": {Flags: HidesKeys},
+}
+
+// knownOf returns the facts of an upstream's command, by its upper-case name.
+func knownOf(name string) Facts {
+	facts := known[name]
+	facts.Name = name
+	if strings.HasPrefix(name, "FT.") { // A search reaches whatever keys its index covers.
+		facts.Flags |= HidesKeys
+	}
+	return facts
+}
+
+// placeholders stand in for upstream commands that the sidecar answers in part, where the upstream lacks them.
+var placeholders = map[string]string{
+	"ACL":    "only ACL WHOAMI is available here",
+	"CONFIG": "only the slowlog-* settings are available here",
+}
+
+// scriptWords are subcommands that Redis 6.2 does not list, and which differ in policy and in how they reach a cluster.
+var scriptWords = []string{"LOAD", "EXISTS", "FLUSH", "KILL"}

@@ -1,0 +1,159 @@
+// Package tx is a client's MULTI and WATCH. Its commands stay here until EXEC
+// and then go in one piece, so only WATCH needs a connection of its own.
+package tx
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/pubsub"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/wire"
+)
+
+// A queued command costs about this much memory beyond its bytes.
+const (
+	commandOverhead = 400
+	wordOverhead    = 24
+)
+
+// Transaction is the transaction side of one client.
+type Transaction struct {
+	Conn *conn.Conn
+	Subs *pubsub.Subscriber
+	// RunLocal answers a queued command that has a handler.
+	RunLocal func(*gate.Request) error
+
+	state
+}
+
+// state is what lasts from the first WATCH or MULTI until the transaction ends.
+type state struct {
+	phase  gate.Phase
+	anchor []byte
+	queued []gate.Request
+	size   int
+	// failed is set when a command could not be queued, and unwatched when a WATCH failed. EXEC then runs nothing.
+	failed, unwatched bool
+	unsubscribes      bool
+	session           *upstream.Session
+}
+
+// State returns what the gate needs to know.
+func (t *Transaction) State() gate.Tx {
+	return gate.Tx{Phase: t.phase, Watching: t.session != nil, Anchor: t.anchor}
+}
+
+// End forgets the queued commands and the watched keys.
+func (t *Transaction) End() {
+	if t.session != nil {
+		t.session.Close()
+	}
+	t.state = state{}
+}
+
+// Refuse notes that a request was refused, and returns the error that its client is due.
+func (t *Transaction) Refuse(r *gate.Request, refusal error) error {
+	queuing := t.phase == gate.Queuing
+	switch {
+	case queuing && r.Entry.Has(registry.Executes):
+		t.End()
+		return errs.ExecAbort(strings.TrimPrefix(refusal.Error(), "ERR "))
+	case queuing:
+		t.failed = true
+		t.queued = nil
+	case r.Entry.Has(registry.Watches) && len(r.Args) > 1:
+		t.unwatched = true
+	}
+	return refusal
+}
+
+func (t *Transaction) anchorAt(key []byte) {
+	if t.anchor == nil {
+		t.anchor = bytes.Clone(key)
+	}
+}
+
+// Multi runs MULTI.
+func (t *Transaction) Multi() error {
+	if t.phase == gate.Queuing {
+		return errs.Bad("MULTI calls can not be nested")
+	}
+	t.phase = gate.Queuing
+	t.Conn.Out.Raw(resp.OK)
+	return nil
+}
+
+// Discard runs DISCARD.
+func (t *Transaction) Discard() error {
+	if t.phase != gate.Queuing {
+		return errs.Bad("DISCARD without MULTI")
+	}
+	t.End()
+	t.Conn.Out.Raw(resp.OK)
+	return nil
+}
+
+// Watch runs WATCH.
+func (t *Transaction) Watch(r *gate.Request) error {
+	if t.phase == gate.Queuing {
+		return errs.Bad("WATCH inside MULTI is not allowed")
+	}
+	c := t.Conn
+	if t.session == nil {
+		t.session = c.Upstream.NewSession(c.Expired)
+	}
+	watch := &r.Plan.Call
+	watch.ReadOnly = true
+	t.session.Watch(c.Mode, watch)
+	t.anchorAt(watch.Key)
+	t.unwatched = t.unwatched || watch.Failed()
+	watch.WriteReply(&c.Out)
+	return nil
+}
+
+// Unwatch runs UNWATCH.
+func (t *Transaction) Unwatch() error {
+	if t.phase != gate.Executing {
+		t.End()
+	}
+	t.Conn.Out.Raw(resp.OK)
+	return nil
+}
+
+// Enqueue keeps an admitted request for EXEC.
+func (t *Transaction) Enqueue(r *gate.Request) error {
+	t.size += len(r.Frame) + commandOverhead + wordOverhead*len(r.Args)
+	if err := t.whyNotQueued(r); err != nil {
+		return t.Refuse(r, err)
+	}
+	if !t.failed {
+		// The command must outlive the memory that it was read into. Its plan does not: EXEC admits it again.
+		t.queued = append(t.queued, gate.Request{Command: new(wire.Arena).Keep(r.Frame), ToldKeys: r.ToldKeys})
+		t.anchorAt(r.Plan.Call.Key)
+		t.unsubscribes = t.unsubscribes || r.Entry.Has(registry.Unsubscribes)
+	}
+	t.Conn.Out.Raw(resp.Queued)
+	return nil
+}
+
+func (t *Transaction) whyNotQueued(r *gate.Request) error {
+	c, e := t.Conn, r.Entry
+	namesNoSlot := e.Fanout.Scope == registry.EveryMaster || e.Fanout.Scope == registry.MastersInTurn
+	switch {
+	case r.Plan.Wait != nil:
+		return r.Plan.Wait.InMulti
+	case namesNoSlot && c.Upstream.Cluster():
+		return errs.Bad(e.Name + " goes to every master of the cluster, so it cannot be part of a transaction")
+	case e.Has(registry.AheadOfExec) && (t.Subs.Connected() || t.unsubscribes):
+		return errs.Bad(e.Name + " inside MULTI needs a connection that has no subscriptions yet, and must come before any UNSUBSCRIBE")
+	case !t.failed && t.size > int(c.Snapshot.Config.Limits.MaxRequest):
+		return errs.Bad("the transaction is larger than limits.max_request")
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package proxy
+
+import (
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/embedded"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/local"
+	"github.com/atomgate/atomgate/proxy/internal/policy"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+)
+
+var errEmbeddedScripts = errs.Bad("the embedded store does not run clients' scripts, which could crash it or read its files; use --upstream with a real Redis")
+
+// current returns the snapshot in force. It is cheap unless the upstream's table has just changed.
+func (s *Server) current() *conn.Snapshot {
+	if snapshot := s.snapshot.Load(); snapshot.Facts == s.services.Upstream.Facts() {
+		return snapshot
+	}
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	if s.snapshot.Load().Facts != s.services.Upstream.Facts() {
+		s.apply(s.settings)
+	}
+	return s.snapshot.Load()
+}
+
+// apply puts settings in force, joined with the upstream's latest table.
+func (s *Server) apply(settings *settings) {
+	services := &s.services
+	facts := services.Upstream.Facts()
+	services.Budget.Configure(settings.cfg.Budget)
+	s.settings = settings
+	s.snapshot.Store(&conn.Snapshot{
+		Snapshot: gate.Snapshot{
+			Config: settings.cfg, Table: settings.table, Users: settings.users,
+			Rules:    policy.New(settings.cfg, settings.table.Manager, services.Report),
+			Commands: s.newRegistry(settings, facts), KnowsUpstream: facts != nil,
+			Budget: services.Budget, Clock: services.Upstream.Now,
+		},
+		Facts: facts, DB: settings.target.DB(), TLS: settings.tls,
+	})
+}
+
+func (s *Server) newRegistry(settings *settings, facts *upstream.Facts) *registry.Registry {
+	from := registry.Sources{
+		Locals: local.Facts(), Own: settings.table.Commands(),
+		Users: settings.users, Metrics: s.services.Metrics, Budget: s.services.Budget,
+	}
+	if facts != nil {
+		from.Upstream = catalog.Parse(facts.Commands)
+		if facts.Commands.IsError() {
+			from.UpstreamRefusal = string(facts.Commands.Text())
+		}
+	}
+	if settings.embedded() {
+		from.Upstream = embedded.Complete(from.Upstream)
+		from.NoScripts = errEmbeddedScripts
+	}
+	return registry.New(from)
+}
