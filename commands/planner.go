@@ -8,6 +8,7 @@ import (
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/scripts"
 )
@@ -38,7 +39,8 @@ func (p *Planner) Reset() {
 	p.parser = parser{}
 	p.table = nil
 	p.lastSpin = spinTerms{}
-	p.bytes, p.mainKeys = p.bytes[:0], p.mainKeys[:0]
+	p.bytes = poison.Reset(p.bytes)
+	p.mainKeys = p.mainKeys[:0]
 	if max(cap(p.bytes), cap(p.keys.Buf), cap(p.args.Buf)) > keptPlans {
 		*p = Planner{}
 	}
