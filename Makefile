@@ -3,13 +3,16 @@ ATOMGATE_TEST_SERVERS ?=
 FAULT_OPS ?= 1000000
 BENCH_FLAGS ?=
 
-.PHONY: build test test-matrix test-faults bench dist redis
+.PHONY: build test test-compat test-matrix test-faults bench dist redis
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/atomgate
 
 test: redis
 	ATOMGATE_TEST_REQUIRE=1 go test -race -count=1 -timeout 12m ./...
+
+test-compat: redis
+	ATOMGATE_TEST_REQUIRE=1 go test -count=1 ./tests/compat
 
 test-matrix:
 	@test -n "$(ATOMGATE_TEST_SERVERS)" || { echo "set ATOMGATE_TEST_SERVERS to the paths of the servers to test" >&2; exit 2; }

@@ -1,0 +1,112 @@
+// Package compat holds the present code to the promises of every release. It
+// builds each from the git history, and runs it beside the working tree's sidecar.
+package compat
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/atomgate/atomgate/internal/launch"
+	"github.com/atomgate/atomgate/internal/testgate"
+	"github.com/atomgate/atomgate/internal/testredis"
+)
+
+// releases lists every released commit.
+var releases = []string{
+	"6f324d7",
+}
+
+// patient keeps a stall of a loaded machine from being taken for an outage.
+const patient = "upstream: {timeout: 1m}\n"
+
+// TestReleases builds once for all the checks.
+func TestReleases(t *testing.T) {
+	present, err := launch.BuildPresent(t.TempDir())
+	testredis.Must(t, err)
+	for _, commit := range releases {
+		t.Run(commit, func(t *testing.T) {
+			released, err := launch.BuildRelease(commit, t.TempDir())
+			if errors.Is(err, launch.ErrNoCommit) {
+				testredis.Missing(t, "a released commit: "+err.Error())
+			}
+			testredis.Must(t, err)
+			v := versions{released: released, present: present}
+			for name, check := range map[string]func(*testing.T){
+				"stored": v.stored, "resends": v.resends, "racers": v.racers,
+				"exclusion": v.exclusion, "wake-ups": v.wakeUps, "fences": v.fences,
+				"configs": v.configs, "usage": v.usage, "flags": v.flags,
+				"errors": v.errorWords, "routes": v.routes, "metrics": v.metrics, "Go names": v.goNames,
+			} {
+				t.Run(name, check)
+			}
+		})
+	}
+}
+
+func TestAMissingCommitIsNamed(t *testing.T) {
+	const absent = "0123456789abcdef0123456789abcdef01234567"
+	_, err := launch.BuildRelease(absent, t.TempDir())
+	if !errors.Is(err, launch.ErrNoCommit) || !strings.Contains(err.Error(), absent) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+// versions is one release, and the code that must keep its promises.
+type versions struct {
+	released, present launch.Build
+}
+
+// each runs a check on the release too, which shows that it expects only what was promised.
+func (v versions) each(t *testing.T, check func(*testing.T, launch.Build)) {
+	t.Run("released", func(t *testing.T) { check(t, v.released) })
+	t.Run("present", func(t *testing.T) { check(t, v.present) })
+}
+
+// bothWays runs a check with the parts of the two versions swapped the second time.
+func (v versions) bothWays(t *testing.T, check func(t *testing.T, first, second launch.Build)) {
+	t.Run("upgrade", func(t *testing.T) { check(t, v.released, v.present) })
+	t.Run("rollback", func(t *testing.T) { check(t, v.present, v.released) })
+}
+
+func (v versions) releasedFile(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(v.released.Source, name))
+	testredis.Must(t, err)
+	return string(text)
+}
+
+// teamScripts are the Lua files that a config of this suite may name.
+var teamScripts = map[string]string{
+	// The reply has every type that a receipt packs.
+	"tally.lua": `return {redis.call('INCRBY', KEYS[1], ARGV[1]), 'text', {ok = 'DONE'}, {1, {2}}, false, true}`,
+	// It ends by Redis's clock, so it overruns a budget of 1 ms on any machine.
+	"slow.lua": `local function now() local t = redis.call('TIME') return t[1] * 1000 + t[2] / 1000 end
+local stop = now() + 10
+for _ = 1, 1000000 do if now() >= stop then break end end
+return 1`,
+}
+
+// configFile writes a config with teamScripts beside it, and returns its path.
+func configFile(t *testing.T, yaml string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range teamScripts {
+		testredis.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	path := filepath.Join(dir, "atomgate.yaml")
+	testredis.Must(t, os.WriteFile(path, []byte(yaml), 0o600))
+	return path
+}
+
+func serve(t *testing.T, build launch.Build, upstream, config string) *launch.Sidecar {
+	t.Helper()
+	return testgate.StartProcess(t, launch.SidecarCommand(build.Binary, nil, "--upstream", upstream, "--config", config))
+}
+
+// middayZone names a zone in which it is about noon, so that no day, week or month ends during a test.
+func middayZone() string { return fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12) }
