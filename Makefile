@@ -2,6 +2,8 @@
 ATOMGATE_TEST_SERVERS ?=
 FAULT_OPS ?= 1000000
 BENCH_FLAGS ?=
+# A commit, or a binary, that bench runs beside the sidecar.
+RELEASE ?=
 
 .PHONY: build test test-compat test-matrix test-faults bench dist redis
 
@@ -25,7 +27,7 @@ test-faults: redis
 	ATOMGATE_FAULT_OPS=$(FAULT_OPS) ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 60m -v ./tests/faults
 
 bench: redis build
-	go run ./cmd/atomgate-bench --sidecar bin/atomgate $(BENCH_FLAGS)
+	go run ./cmd/atomgate-bench --sidecar bin/atomgate $(if $(RELEASE),--release "$(RELEASE)") $(BENCH_FLAGS)
 
 dist:
 	bash deploy/dist.sh

@@ -81,6 +81,21 @@ func TestTargetsAreJudgedOnMedians(t *testing.T) {
 	}
 }
 
+func TestEachSidecarSideIsComparedWithItsOwnTwin(t *testing.T) {
+	const many = "sidecar, 500 clients"
+	o := outcome{name: "spin"}
+	for i, sd := range withReleaseSides([]side{{name: direct, via: direct}, {name: sidecar, via: sidecar}, {name: many, via: sidecar}}) {
+		if strings.HasPrefix(sd.name, release) != (sd.via == release) {
+			t.Errorf("%s goes through %s", sd.name, sd.via)
+		}
+		o.rows = append(o.rows, row{side: sd.name, samples: []sample{{throughput: float64(1 + i), redisCPU: float64(5 - i)}}})
+	}
+	want := "|---|\n| spin | sidecar | 0.67x | 1.33x |\n| spin | " + many + " | 0.80x | 2.00x |\n\n"
+	if got := report("", []outcome{o}); !strings.Contains(got, want) {
+		t.Errorf("%q is missing from:\n%s", want, got)
+	}
+}
+
 func TestChartIsXMLWithEachRatio(t *testing.T) {
 	var svg struct {
 		Texts []string `xml:"text"`

@@ -46,6 +46,7 @@ import (
 
 type options struct {
 	Sidecar string  `placeholder:"PATH" help:"The atomgate binary. Without it only the other sides run."`
+	Release string  `placeholder:"PATH|COMMIT" help:"A released binary, or a commit to build, to run beside each sidecar side."`
 	Only    string  `placeholder:"REGEX" help:"Run only the scenarios whose names match."`
 	Runs    int     `default:"5" help:"Measured runs of each side."`
 	Scale   float64 `default:"1" help:"Multiply the request counts by this."`
@@ -56,6 +57,7 @@ type options struct {
 type bench struct {
 	options
 	generator string
+	release   string
 	twemproxy string
 	progress  io.Writer
 }
@@ -84,6 +86,16 @@ func run(ctx context.Context, opts options, out, progress io.Writer) error {
 	b, err := newBench(opts, progress)
 	if err != nil {
 		return err
+	}
+	if opts.Release != "" {
+		dir, err := os.MkdirTemp("", "atomgate-release-")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = os.RemoveAll(dir) }()
+		if b.release, err = releaseBinary(opts.Release, dir); err != nil {
+			return fmt.Errorf("--release: %w", err)
+		}
 	}
 	setting, err := b.setting()
 	if err != nil {
@@ -167,6 +179,11 @@ func newBench(opts options, progress io.Writer) (*bench, error) {
 	b.twemproxy = ""
 	b.logf("nutcracker is not installed: the twemproxy sides are left out")
 	return b, nil
+}
+
+// program returns the path of the proxy that a side goes through.
+func (b *bench) program(via string) string {
+	return map[string]string{sidecar: b.Sidecar, release: b.release, twemproxy: b.twemproxy}[via]
 }
 
 func (b *bench) logf(format string, args ...any) {

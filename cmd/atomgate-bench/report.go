@@ -32,6 +32,9 @@ func (b *bench) setting() (string, error) {
 		version, _, _ = strings.Cut(version, " sha=")
 		parts = append(parts, strings.TrimPrefix(version, "This is "))
 	}
+	if b.Release != "" {
+		parts = append(parts, "release "+b.Release)
+	}
 	// The sidecar inherits these, and they move its figures.
 	for _, name := range []string{"GOMAXPROCS", "GOGC", "GOMEMLIMIT"} {
 		if value := os.Getenv(name); value != "" {
@@ -54,6 +57,10 @@ func report(setting string, outcomes []outcome) string {
 	}
 	if len(targets) > 0 {
 		blocks = append(blocks, "## Targets", table([]string{"Scenario", "Figure", "Measured", "Must be", "Aim", "Result"}, targets))
+	}
+
+	if ratios := releaseRatios(outcomes); len(ratios) > 0 {
+		blocks = append(blocks, "## Sidecar / release", table([]string{"Scenario", "Side", "Throughput", "Redis CPU"}, ratios))
 	}
 
 	blocks = append(blocks, "## Scenarios")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -101,8 +100,20 @@ func (r *rig) tagOf(master *launch.Server) (string, error) {
 	return "", fmt.Errorf("found no hash tag for %s", master.Addr())
 }
 
-// startProxy starts the sidecar or twemproxy, and waits until it serves.
+// startProxy starts a sidecar or twemproxy, and waits until it serves.
 func (r *rig) startProxy(ctx context.Context, b *bench, via string) (*proxy, error) {
+	if via == twemproxy {
+		return r.startTwemproxy(ctx, b.twemproxy)
+	}
+	started, err := launch.NewSidecar(launch.SidecarCommand(b.program(via), nil, "--upstream", r.store[0].URL()))
+	if err != nil {
+		return nil, fmt.Errorf("%s did not start: %w", via, err)
+	}
+	r.onClose(started.Close)
+	return &proxy{addr: started.Addr(), process: started.Process}, nil
+}
+
+func (r *rig) startTwemproxy(ctx context.Context, program string) (*proxy, error) {
 	var ports [2]*launch.Port
 	for i := range ports {
 		var err error
@@ -111,35 +122,24 @@ func (r *rig) startProxy(ctx context.Context, b *bench, via string) (*proxy, err
 		}
 		r.onClose(ports[i].Release)
 	}
-	listen, admin, upstream := ports[0], ports[1], r.store[0]
-	logPath := filepath.Join(r.dir, fmt.Sprint(listen.Number(), ".log"))
-
-	var cmd *exec.Cmd
-	var ready func() bool
-	if via == sidecar {
-		cmd = exec.Command(b.Sidecar, "--listen", listen.Addr(), "--admin", admin.Addr(), "--upstream", upstream.URL())
-		// The figures are for the shipped defaults, whatever this shell has set.
-		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ATOMGATE_") })
-		ready = func() bool { return answersOK("http://" + admin.Addr() + "/readyz") }
-	} else {
-		config := filepath.Join(r.dir, "twemproxy.yml")
-		if err := os.WriteFile(config, fmt.Appendf(nil, twemproxyConfig, listen.Addr(), upstream.Addr()), 0o600); err != nil {
-			return nil, err
-		}
-		cmd = exec.Command(b.twemproxy, "--conf-file", config, "--output", logPath,
-			"--pid-file", filepath.Join(r.dir, "twemproxy.pid"),
-			"--stats-addr", "127.0.0.1", "--stats-port", strconv.Itoa(admin.Number()))
-		ready = func() bool { return accepts(listen.Addr()) }
+	listen, stats := ports[0], ports[1]
+	logPath := filepath.Join(r.dir, "twemproxy.log")
+	config := filepath.Join(r.dir, "twemproxy.yml")
+	if err := os.WriteFile(config, fmt.Appendf(nil, twemproxyConfig, listen.Addr(), r.store[0].Addr()), 0o600); err != nil {
+		return nil, err
 	}
+	cmd := exec.Command(program, "--conf-file", config, "--output", logPath,
+		"--pid-file", filepath.Join(r.dir, "twemproxy.pid"),
+		"--stats-addr", "127.0.0.1", "--stats-port", strconv.Itoa(stats.Number()))
 
 	process, err := startLogged(cmd, logPath)
 	if err != nil {
 		return nil, err
 	}
 	r.onClose(process.Stop)
-	if err := awaitReady(ctx, process, ready); err != nil {
+	if err := awaitListener(ctx, process, listen.Addr()); err != nil {
 		log, readErr := os.ReadFile(logPath)
-		return nil, errors.Join(fmt.Errorf("%s did not start: %w\n%s", via, err, log), readErr)
+		return nil, errors.Join(fmt.Errorf("twemproxy did not start: %w\n%s", err, log), readErr)
 	}
 	return &proxy{addr: listen.Addr(), process: process}, nil
 }
@@ -154,10 +154,10 @@ func startLogged(cmd *exec.Cmd, path string) (*launch.Process, error) {
 	return launch.Start(cmd)
 }
 
-func awaitReady(ctx context.Context, process *launch.Process, ready func() bool) error {
+func awaitListener(ctx context.Context, process *launch.Process, addr string) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for !ready() {
+	for !accepts(addr) {
 		select {
 		case <-process.Exited():
 			return errors.Join(errors.New("it ended"), process.Wait())
@@ -167,16 +167,6 @@ func awaitReady(ctx context.Context, process *launch.Process, ready func() bool)
 		}
 	}
 	return nil
-}
-
-func answersOK(url string) bool {
-	client := http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get(url)
-	if err != nil {
-		return false
-	}
-	_ = response.Body.Close()
-	return response.StatusCode == http.StatusOK
 }
 
 func accepts(addr string) bool {

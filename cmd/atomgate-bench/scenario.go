@@ -13,6 +13,7 @@ import (
 const (
 	direct    = "direct"
 	sidecar   = "sidecar"
+	release   = "release"
 	twemproxy = "twemproxy"
 )
 
@@ -54,8 +55,8 @@ type session struct {
 }
 
 func (s scenario) run(ctx context.Context, b *bench) (outcome, error) {
-	sides := slices.DeleteFunc(slices.Clone(s.sides), func(sd side) bool {
-		return sd.via == sidecar && b.Sidecar == "" || sd.via == twemproxy && b.twemproxy == ""
+	sides := slices.DeleteFunc(withReleaseSides(s.sides), func(sd side) bool {
+		return sd.via != direct && b.program(sd.via) == ""
 	})
 	requests := max(1, int(float64(s.requests)*b.Scale))
 	o := outcome{about: fmt.Sprintf("%s. Clients: %d, depth: %d, requests a run: %s", s.about, s.clients, s.depth, grouped(float64(requests)))}
