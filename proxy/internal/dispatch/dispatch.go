@@ -156,7 +156,7 @@ func (d *Dispatcher) run(r *gate.Request) error {
 	case gate.Queued:
 		return c.Tx.Enqueue(r)
 	case gate.Waiting:
-		return d.room.Run(c.Conn, r)
+		return waiters.Run(d.room, c.Conn, r)
 	case gate.Blocking:
 		blocking.Run(c.Conn, r)
 		return nil

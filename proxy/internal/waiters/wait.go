@@ -28,7 +28,7 @@ type wait struct {
 }
 
 // Run answers a request that has a Plan.Wait.
-func (room *Room) Run(c *conn.Conn, r *gate.Request) error {
+func Run(room *Room, c *conn.Conn, r *gate.Request) error {
 	ctx, done := c.Block()
 	defer done()
 	w := wait{Wait: r.Plan.Wait, conn: c, request: r}
