@@ -49,7 +49,7 @@ var boardCommands = []Command{
 		Args:    []Arg{boardArg, memberArg, double("delta"), requestID},
 	},
 	{
-		Name: "BOARD.TOP", Group: "board", plan: planTop,
+		Name: "BOARD.TOP", Group: "board", Unbounded: true, plan: planTop,
 		Summary: "Returns the best entries.",
 		Args:    []Arg{boardArg, integer("count").optional(), option("OFFSET", integer("n"))},
 	},
@@ -64,12 +64,12 @@ var boardCommands = []Command{
 		Args:    []Arg{boardArg, memberArg},
 	},
 	{
-		Name: "BOARD.AROUND", Group: "board", plan: planAround,
+		Name: "BOARD.AROUND", Group: "board", Unbounded: true, plan: planAround,
 		Summary: "Returns the entries near a member.",
 		Args:    []Arg{boardArg, memberArg, integer("radius").optional()},
 	},
 	{
-		Name: "BOARD.AMONG", Group: "board", plan: planAmong,
+		Name: "BOARD.AMONG", Group: "board", Unbounded: true, plan: planAmong,
 		Summary: "Returns the entries of some members, best first.",
 		Args:    []Arg{boardArg, memberArg.repeated()},
 	},

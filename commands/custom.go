@@ -56,7 +56,7 @@ func (t *Table) declareCustom(cfg *config.Config) error {
 func (t *Table) newCustom(name string, cfg config.Command, path string) (Command, error) {
 	c := &custom{}
 	command := Command{
-		Name: name, Summary: cfg.Summary, Group: "custom", Writes: true, Custom: true, Budget: time.Duration(cfg.Budget), plan: c.plan,
+		Name: name, Summary: cfg.Summary, Group: "custom", Writes: true, Custom: true, Unbounded: true, Budget: time.Duration(cfg.Budget), plan: c.plan,
 	}
 	switch {
 	case !commandName.MatchString(name):

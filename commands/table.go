@@ -25,6 +25,8 @@ type Command struct {
 	Group  string
 	Args   []Arg
 	Writes bool
+	// Unbounded commands may have a long reply.
+	Unbounded bool
 	// Custom commands come from the config. Budget, if set, replaces budget.limit for them.
 	Custom bool
 	Budget time.Duration

@@ -154,6 +154,8 @@ type Limits struct {
 	MaxRequest      Size     `yaml:"max_request"`
 	MaxClientOutput Size     `yaml:"max_client_output"`
 	Drain           Duration `yaml:"drain"`
+	// Memory is 0 if it is to come from the environment.
+	Memory Size `yaml:"memory"`
 }
 
 func defaults() *Config {

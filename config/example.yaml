@@ -84,4 +84,5 @@ limits:
   max_clients: 10000
   max_request: 64MiB            # one command, or one transaction
   max_client_output: 256MiB     # replies that a client has not read
+  # memory: 400MiB              # the whole process; by default GOMEMLIMIT, or 80% of the container's limit
   drain: 5s                     # how long a shutdown waits for accepted commands

@@ -83,8 +83,12 @@ func (c *Config) validate() error {
 	p.addIf(c.Limits.MaxRequest < 1<<10 || c.Limits.MaxRequest > 512<<20,
 		"limits.max_request", "must be from 1KiB to 512MiB, the most that Redis takes")
 	p.addIf(c.Limits.MaxClientOutput < 1<<10, "limits.max_client_output", "must be at least 1KiB")
+	p.addIf(c.Limits.Memory != 0 && c.Limits.Memory < MinMemory, "limits.memory", "must be at least 32MiB")
 	return errors.Join(p...)
 }
+
+// MinMemory is the least limits.memory.
+const MinMemory = 32 << 20
 
 // MaxLogLen bounds the slow log.
 const MaxLogLen = 10000

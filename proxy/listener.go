@@ -18,6 +18,8 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/dispatch"
 	"github.com/atomgate/atomgate/proxy/internal/local"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
+	"github.com/atomgate/atomgate/proxy/internal/socket"
 	"github.com/atomgate/atomgate/proxy/internal/waiters"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
@@ -25,9 +27,11 @@ import (
 // listener puts a guard and a dispatcher on each connection, and knows every client.
 type listener struct {
 	net.Listener
-	services *conn.Services
-	room     *waiters.Room
-	sidecar  local.Sidecar
+	services    *conn.Services
+	buffers     *memory.Budget
+	descriptors *socket.Descriptors
+	room        *waiters.Room
+	sidecar     local.Sidecar
 
 	mu      sync.Mutex
 	clients map[*wire.Guard]*conn.Conn
@@ -37,8 +41,11 @@ type listener struct {
 	gone chan struct{}
 }
 
-func newListener(inner net.Listener, services *conn.Services, room *waiters.Room) *listener {
-	l := &listener{Listener: inner, services: services, room: room, clients: map[*wire.Guard]*conn.Conn{}, gone: make(chan struct{})}
+func newListener(inner net.Listener, s *Server, room *waiters.Room) *listener {
+	l := &listener{
+		Listener: inner, services: &s.services, buffers: s.buffers, descriptors: s.descriptors, room: room,
+		clients: map[*wire.Guard]*conn.Conn{}, gone: make(chan struct{}),
+	}
 	l.sidecar = local.Sidecar{Started: time.Now(), Clients: l.all, Count: l.count}
 	return l
 }
@@ -57,8 +64,8 @@ func removeDeadSocket(path string) {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
 		return
 	}
-	if socket, err := net.Dial("unix", path); err == nil {
-		_ = socket.Close()
+	if live, err := net.Dial("unix", path); err == nil {
+		_ = live.Close()
 	} else if errors.Is(err, syscall.ECONNREFUSED) {
 		_ = os.Remove(path)
 	}
@@ -69,7 +76,7 @@ func (l *listener) serve() { wire.Serve(l, l.remove) }
 // Accept implements net.Listener.
 func (l *listener) Accept() (net.Conn, error) {
 	for warned := false; ; {
-		socket, err := l.Listener.Accept()
+		accepted, err := l.Listener.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			<-l.gone // wire.Serve would now close every connection, answered or not.
@@ -81,47 +88,49 @@ func (l *listener) Accept() (net.Conn, error) {
 			warned = true
 			time.Sleep(100 * time.Millisecond)
 		default:
-			if guard := l.add(socket); guard != nil {
+			if guard := l.add(accepted); guard != nil {
 				return guard, nil
 			}
 		}
 	}
 }
 
-func (l *listener) add(socket net.Conn) *wire.Guard {
+func (l *listener) add(accepted net.Conn) *wire.Guard {
 	snapshot := l.services.Current()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.stopped {
-		_ = socket.Close()
+		_ = accepted.Close()
 		return nil
 	}
-	if len(l.clients) >= int(snapshot.Config.Limits.MaxClients) {
+	if len(l.clients) >= snapshot.MaxClients || l.descriptors.Free() <= 0 {
 		l.services.Metrics.ClientsDropped.WithLabelValues("max_clients").Inc()
-		turnAway(socket, snapshot.TLS)
+		turnAway(accepted, snapshot.TLS)
 		return nil
 	}
 	l.lastID++
-	guard := wire.NewGuard(socket, snapshot.TLS)
+	guard := wire.NewGuard(accepted, snapshot.TLS, l.buffers)
 	c := conn.New(l.services, snapshot, guard, l.lastID)
 	guard.Peer = dispatch.New(local.NewClient(c, &l.sidecar), l.room)
 	l.clients[guard] = c
+	l.descriptors.Add(1)
 	l.services.Metrics.Clients.Inc()
 	return guard
 }
 
 // turnAway spends nothing on the client, so one that expects TLS is only closed.
-func turnAway(socket net.Conn, secure *tls.Config) {
+func turnAway(accepted net.Conn, secure *tls.Config) {
 	if secure == nil {
-		_, _ = socket.Write(resp.Error(errs.Bad("max number of clients reached").Error()))
+		_, _ = accepted.Write(resp.Error(errs.Bad("max number of clients reached").Error()))
 	}
-	_ = socket.Close()
+	_ = accepted.Close()
 }
 
 func (l *listener) remove(guard *wire.Guard) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.clients, guard)
+	l.descriptors.Add(-1)
 	l.services.Metrics.Clients.Dec()
 	if l.stopped && len(l.clients) == 0 {
 		close(l.gone)

@@ -48,6 +48,9 @@ func (s *Server) reload() error {
 		s.services.Log.Error("the config was not reloaded; the previous one stays in force", "cause", err)
 		return err
 	}
+	s.reloads++
+	settings.users.Follow(s.settings.users, s.reloads)
+	s.warnOfClients(settings.cfg)
 	s.apply(settings)
 	s.refusal.Store(nil)
 	s.services.Metrics.ConfigRefused.Set(0)
@@ -87,6 +90,7 @@ func reread(running *config.Config) (*settings, error) {
 		{"admin", cfg.Admin != running.Admin},
 		{"tls (on or off)", (cfg.TLS.Cert == "") != (running.TLS.Cert == "")},
 		{"upstream", !reflect.DeepEqual(cfg.Upstream, running.Upstream)},
+		{"limits.memory", cfg.Limits.Memory != running.Limits.Memory},
 		// Locks that are held would move to other keys, and so be free.
 		{"keys.layout", cfg.Keys.Layout != running.Keys.Layout},
 	} {

@@ -17,8 +17,10 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/embedded"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
+	"github.com/atomgate/atomgate/proxy/internal/socket"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 	"github.com/atomgate/atomgate/proxy/internal/waiters"
 )
@@ -30,12 +32,17 @@ const lastWords = time.Second
 type Server struct {
 	services conn.Services
 	store    *embedded.Store
+	// memoryLimit is limits.memory, or its default.
+	memoryLimit int64
+	buffers     *memory.Budget
+	descriptors *socket.Descriptors
 
 	// settings, snapshot, lastRead and refusal are replaced under reloading. refusal is set if the files of lastRead were refused.
 	settings  *settings
 	snapshot  atomic.Pointer[conn.Snapshot]
 	lastRead  reading
 	refusal   atomic.Pointer[error]
+	reloads   int
 	reloading sync.Mutex
 	// trusted is upstream.ca as it was at the start.
 	trusted fingerprint
@@ -71,20 +78,24 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 
 	s := &Server{lastRead: seen, trusted: digest(upstreamCA(cfg))}
 	s.startServices(settings, log)
+	s.warnOfClients(cfg)
 	s.apply(settings)
 	room := waiters.NewRoom(s.services.Upstream)
-	s.listener = newListener(clients, &s.services, room)
+	s.listener = newListener(clients, s, room)
 	s.services.Metrics.ReportReady(func() bool { return s.ready() == nil })
 
+	// Health checks must not wait for a Redis that hangs.
+	if adminListener != nil {
+		s.serveAdmin(adminListener)
+	}
+	s.services.Upstream.Start()
 	s.tasks.Go(func() { room.Listen(s.services.Draining) })
 	s.tasks.Go(s.listener.serve)
 	if cfg.Source.File != "" {
 		s.tasks.Go(s.watchFiles)
 	}
-	if adminListener != nil {
-		s.serveAdmin(adminListener)
-	}
-	log.Info("atomgate is listening", "listen", s.Addr(), "admin", s.adminAddr, "audit", cfg.Source.Audit, "version", version.String())
+	log.Info("atomgate is listening", "listen", s.Addr(), "admin", s.adminAddr, "audit", cfg.Source.Audit,
+		"memory", s.memoryLimit, "version", version.String())
 	return s, nil
 }
 
@@ -94,10 +105,17 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 		settings.target.Dial = s.store.Dial
 		log.Warn("running on the embedded in-memory store: its data is private to this process and ends with it; use --upstream for a real Redis")
 	}
+	s.memoryLimit = int64(settings.cfg.Limits.Memory)
+	if s.memoryLimit == 0 {
+		s.memoryLimit = memory.DefaultLimit()
+	}
+	s.buffers = memory.New(s.memoryLimit)
+	s.descriptors = socket.NewDescriptors()
 	m := metrics.New(version.String())
+	m.ReportMemory(s.memoryLimit, s.buffers.Used)
 	s.services = conn.Services{
 		Log: log, Metrics: m, Budget: budget.New(log), Report: policy.NewReport(log, m.PolicyViolations),
-		Upstream: upstream.Open(settings.target, log, m), Current: s.current,
+		Upstream: upstream.New(settings.target, log, m, s.buffers, s.descriptors), Current: s.current,
 	}
 	s.services.Draining, s.drain = context.WithCancel(context.Background())
 	s.services.Expired, s.expire = context.WithCancel(context.Background())
@@ -126,6 +144,9 @@ func (s *Server) Addr() string {
 	}
 	return s.listener.Addr().String()
 }
+
+// MemoryLimit returns limits.memory, or its default. A program that is only a sidecar should pass it to debug.SetMemoryLimit.
+func (s *Server) MemoryLimit() int64 { return s.memoryLimit }
 
 // AdminAddr returns the HOST:PORT of the admin listener, or "" if it is off.
 func (s *Server) AdminAddr() string { return s.adminAddr }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
@@ -41,7 +42,16 @@ func (s *Server) apply(settings *settings) {
 			Budget: services.Budget, Clock: services.Upstream.Now,
 		},
 		Facts: facts, DB: settings.target.DB(), TLS: settings.tls,
+		MaxClients: int(min(int64(settings.cfg.Limits.MaxClients), s.descriptors.Clients())),
 	})
+}
+
+// warnOfClients says when a config asks for more clients than the process may have connections.
+func (s *Server) warnOfClients(cfg *config.Config) {
+	if room := s.descriptors.Clients(); room < int64(cfg.Limits.MaxClients) {
+		s.services.Log.Warn("limits.max_clients is lowered to fit the limit of file descriptors; raise that with ulimit -n",
+			"max_clients", room, "configured", cfg.Limits.MaxClients, "descriptors", s.descriptors.Limit)
+	}
 }
 
 func (s *Server) newRegistry(settings *settings, facts *upstream.Facts) *registry.Registry {

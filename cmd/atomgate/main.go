@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -83,6 +84,7 @@ func (serveCmd) Run(f *flags) error {
 	if err != nil {
 		return err
 	}
+	debug.SetMemoryLimit(server.MemoryLimit())
 	for <-signals == syscall.SIGHUP {
 		_ = server.Reload() // It logs its own error.
 	}

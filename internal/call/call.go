@@ -3,6 +3,7 @@
 package call
 
 import (
+	"slices"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/resp"
@@ -55,34 +56,53 @@ func (b *Bulks) Reset() { b.Buf, b.N = b.Buf[:0], 0 }
 type Call struct {
 	// Frame is an encoded command, or for a Transaction its Queued commands.
 	// It is unused when Script is set.
-	Frame       []byte
-	Transaction bool
-	Queued      int
+	Frame  []byte
+	Queued int
+	// Carries lists the scripts whose text is in the Frame of a Transaction.
+	Carries []*scripts.Script
+	// Declared is the keys of a Frame that runs a client's script.
+	Declared [][]byte
 
 	Script     *scripts.Script
 	Keys, Args Bulks
-	Merge      Merge
 
 	// Key picks the node on a cluster. Without one, any node will do, or the one that Addr names.
 	Key  []byte
 	Addr string
 
+	Merge       Merge
+	Transaction bool
 	// ReadOnly calls may be sent again after a lost reply.
 	ReadOnly bool
 	// UserScript calls run a script that is not built in, whose errors prove nothing about what it did.
-	UserScript bool
+	UserScript     bool
+	FlushesScripts bool
 	// Timed calls are measured inside Redis.
 	Timed bool
+	// Unbounded calls may have a reply of any size. UnboundedRead says so of a read inside a Transaction.
+	Unbounded, UnboundedRead bool
+	// Verbatim calls have a reply that goes to the client as it is, so a large one need not be held whole.
+	Verbatim bool
 
 	// Reply is set if the Outcome is Answered, and Cause if it is not.
-	Outcome Outcome
 	Reply   resp.Raw
 	Cause   string
+	Outcome Outcome
+
+	// Took is how long Redis spent on the Sharers calls that were sent as one, of which the first Leads.
+	// Sharers is 0 if nothing was measured. A Doubtful time may include that of Redis's other clients.
+	Leads, Doubtful bool
+	Took            time.Duration
+	Sharers         int
 	// Nth is this call's place among the identical calls that Reply answers.
 	Nth int
-	// Took is how long Redis spent on the Sharers calls that were sent as one,
-	// of which the first Leads. Sharers is 0 if nothing was measured.
-	Took    time.Duration
-	Sharers int
-	Leads   bool
+}
+
+// Clone returns a call of a Script that shares no bytes with c.
+func (c *Call) Clone() *Call {
+	clone := *c
+	clone.Key = slices.Clone(c.Key)
+	clone.Keys.Buf = slices.Clone(c.Keys.Buf)
+	clone.Args.Buf = slices.Clone(c.Args.Buf)
+	return &clone
 }

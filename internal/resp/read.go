@@ -14,6 +14,8 @@ var ErrMalformed = errors.New("the bytes received are not the Redis protocol")
 type Scanner struct {
 	pos  int
 	owed int64
+	// need is where a string ends that is not all there, and skip how much of one Pass has yet to pass.
+	need, skip int
 }
 
 // Scan returns the length of the reply at the start of buf, or 0 if more bytes
@@ -22,6 +24,7 @@ func (s *Scanner) Scan(buf []byte) (int, error) {
 	if s.owed == 0 {
 		s.owed = 1
 	}
+	s.need = 0
 	for s.owed > 0 {
 		rest := buf[s.pos:]
 		size := bytes.IndexByte(rest, '\n') + 1
@@ -47,7 +50,9 @@ func (s *Scanner) Scan(buf []byte) (int, error) {
 			case kind == '*' || kind == '~' || kind == '>':
 				s.owed += n
 			default:
-				if size += int(n) + 2; size > len(rest) {
+				size += int(n) + 2
+				if size > len(rest) {
+					s.need = s.pos + size
 					return 0, nil
 				}
 			}
@@ -60,6 +65,49 @@ func (s *Scanner) Scan(buf []byte) (int, error) {
 	size := s.pos
 	s.pos = 0
 	return size, nil
+}
+
+// Need returns the least size of the reply that Scan found incomplete, as far as it has announced that.
+func (s *Scanner) Need() int { return s.need }
+
+// Pass is Scan for a reply that is not kept. It returns how many bytes at the start
+// of buf belong to it, and whether they end it. Call it again with the bytes after those.
+func (s *Scanner) Pass(buf []byte) (size int, done bool, err error) {
+	if s.skip > 0 {
+		size = min(s.skip, len(buf))
+		s.skip -= size
+		if s.skip > 0 || s.owed == 0 {
+			return size, s.skip == 0, nil
+		}
+	}
+	rest := buf[size:]
+	whole, err := s.Scan(rest)
+	switch {
+	case whole > 0 || err != nil:
+		return size + whole, whole > 0, err
+	case s.need > 0:
+		s.skip = s.need - len(rest)
+		s.owed--
+		size = len(buf)
+	default:
+		size += s.pos
+	}
+	s.pos = 0
+	return size, false, nil
+}
+
+// Owed returns how many bytes Pass knows to be still to come.
+func (s *Scanner) Owed() int { return s.skip }
+
+// ListHeader reads the first line of a reply: how many elements it has, -1 if it is
+// no list, and the line's size, which is 0 if more bytes are needed.
+func ListHeader(buf []byte) (n, size int) {
+	size = bytes.IndexByte(buf, '\n') + 1
+	if header := Raw(buf[:size]); header.IsList() {
+		n, _ = header.Open()
+		return n, size
+	}
+	return -1, size
 }
 
 // ParseInt reads an int64 as strictly as Redis does: no plus sign, no leading zero, no -0.

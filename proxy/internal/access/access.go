@@ -37,6 +37,8 @@ type User struct {
 	Index int
 	// Limited is set for a user that may not use every key.
 	Limited bool
+	// since is the reload that added the user, so that a name which is removed and comes back is another user.
+	since int
 
 	hashes      [][]byte
 	commands    []string
@@ -87,6 +89,33 @@ func (users Users) Find(name string) *User {
 		return users[at]
 	}
 	return nil
+}
+
+// Login is what a connection keeps of its user. The zero Login is nobody's.
+type Login struct {
+	User  string
+	since int
+}
+
+// Login returns the proof that a connection has authenticated as u.
+func (u *User) Login() Login { return Login{u.Name, u.since} }
+
+// Of returns the user of a login, or nil if that user has been removed since.
+func (users Users) Of(login Login) *User {
+	if u := users.Find(login.User); u != nil && u.since == login.since {
+		return u
+	}
+	return nil
+}
+
+// Follow makes users, which are not in use yet, the successors of those before a reload, whose number is given.
+func (users Users) Follow(before Users, reload int) {
+	for _, u := range users {
+		u.since = reload
+		if same := before.Find(u.Name); same != nil {
+			u.since = same.since
+		}
+	}
 }
 
 // Authenticate returns the user with this name and password, or nil.

@@ -8,16 +8,20 @@ import (
 
 // Run gives the command a connection of its own, which is closed if the client leaves.
 func Run(c *conn.Conn, r *gate.Request) {
-	ctx, done := c.Block()
+	ctx, awake, done := c.Block()
 	defer done()
-	session := c.Upstream.NewSession(ctx)
+	session := c.Upstream.NewBlockingSession(ctx)
 	defer session.Close()
-	session.Block(c.Mode, &r.Plan.Call)
+	c.Batch.Add(&r.Plan.Call)
+	defer c.Batch.Reset()
+	c.SendBatch(session)
+	large := c.Batch.Await()
+	awake()
 	// Redis says nothing to a client that left while blocked, and ioredis, which only half closes, would report an error.
 	clientLeft := ctx.Err() != nil && c.Expired.Err() == nil
-	if clientLeft && r.Plan.Call.Failed() {
+	if c.Batch.Overflow() != nil || (clientLeft && r.Plan.Call.Failed()) {
 		c.HangUp()
 		return
 	}
-	r.Plan.Call.WriteReply(&c.Out)
+	c.Answer(r, large)
 }

@@ -17,6 +17,9 @@ import (
 // maxClientScripts bounds the accounts of clients' scripts. Past it, a new one replaces one with the fewest overruns.
 const maxClientScripts = 1000
 
+// noticeable is the least time that another client is blamed for.
+const noticeable = time.Millisecond
+
 // Origin says who wrote a script.
 type Origin string
 
@@ -34,6 +37,8 @@ type Script struct {
 
 	ownLimit                      atomic.Int64
 	calls, total, worst, overruns atomic.Int64
+	// lastWasQuick is set if the latest call was timed within its budget.
+	lastWasQuick atomic.Bool
 
 	mu     sync.Mutex
 	byUser map[string]*record
@@ -134,6 +139,18 @@ func (b *Budget) Admit(s *Script, user string) error {
 func (s *Script) Spend(each time.Duration, n int) {
 	s.calls.Add(int64(n))
 	s.total.Add(int64(each) * int64(n))
+}
+
+// Believes reports whether a call's time is the script's own. A doubtful time may include that of Redis's other
+// clients, and if it is long it is believed only of a user's script that was not quick the time before.
+// A victim is hit once in hundreds of calls, and a hog every time.
+func (b *Budget) Believes(s *Script, took time.Duration, doubtful bool) bool {
+	quick := took < noticeable || took <= b.Limit(s)
+	if s.Origin == Builtin {
+		return quick || !doubtful
+	}
+	wasQuick := s.lastWasQuick.Swap(quick)
+	return quick || !doubtful || !wasQuick
 }
 
 // Judge records how long one script call held Redis, and reports whether it

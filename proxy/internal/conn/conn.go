@@ -44,8 +44,10 @@ type Snapshot struct {
 	// Facts is nil until the upstream has been reached.
 	Facts *upstream.Facts
 	// DB is the database that clients start in.
-	DB  int
-	TLS *tls.Config
+	DB int
+	// MaxClients is limits.max_clients, fitted to the file descriptors.
+	MaxClients int
+	TLS        *tls.Config
 }
 
 // Embedded reports whether the upstream is the in-memory store.
@@ -53,9 +55,10 @@ func (s *Snapshot) Embedded() bool { return s.Config.Upstream.URL == config.Embe
 
 // Identity is what a client has said of itself.
 type Identity struct {
-	// User is "" before AUTH, and when there are no users.
-	User, Name, LibName, LibVersion string
-	Mode                            upstream.Mode
+	// Login is zero before AUTH, and when there are no users.
+	access.Login
+	Name, LibName, LibVersion string
+	Mode                      upstream.Mode
 }
 
 // Conn is one client. Only its own goroutine touches it, except where said.
@@ -71,16 +74,20 @@ type Conn struct {
 	Account  *access.User
 	shown    atomic.Pointer[Identity]
 	trail    policy.Trail
+	// sender is what the upstream keeps of the client between batches.
+	sender upstream.Caller
 
 	// Scratch is nil while there are no commands to answer, which keeps an idle connection small.
 	*Scratch
 	mailbox *Mailbox
-	closing bool
+	// closing is set when no more commands are taken, and mute when nothing more may be written either.
+	closing, mute bool
 }
 
 // New returns the connection behind a guard.
 func New(services *Services, snapshot *Snapshot, guard *wire.Guard, id int64) *Conn {
 	c := &Conn{Services: services, Snapshot: snapshot, Guard: guard, ID: id, Connected: time.Now()}
+	c.sender.Memory = guard.Memory
 	c.Become(Identity{Mode: upstream.Mode{DB: snapshot.DB}})
 	return c
 }
@@ -101,7 +108,8 @@ func (c *Conn) Shown() *Identity { return c.shown.Load() }
 // Adopt applies a snapshot, under which the client's user may have changed or gone.
 func (c *Conn) Adopt(s *Snapshot) {
 	c.Snapshot = s
-	c.Account = s.Users.Find(c.User)
+	c.Account = s.Users.Of(c.Login)
+	c.sender.MaxReply = int(s.Config.Limits.MaxClientOutput)
 	if c.Anonymous() {
 		c.Guard.SetLimits(AnonymousRequest, anonymousOutput)
 	} else {
@@ -114,6 +122,9 @@ func (c *Conn) Anonymous() bool { return c.Account == nil && len(c.Snapshot.User
 
 // Closing reports whether the connection takes no more commands.
 func (c *Conn) Closing() bool { return c.closing }
+
+// Mute reports whether replies can no longer reach the client.
+func (c *Conn) Mute() bool { return c.mute }
 
 // HangUp ends the connection after the replies so far, and ignores the commands behind them.
 func (c *Conn) HangUp() {
@@ -135,13 +146,10 @@ func (c *Conn) CountDrop(reason string) {
 	c.Log.Warn("client dropped", "client", c.Guard.RemoteAddr(), "reason", reason)
 }
 
-// Block prepares for a wait of unknown length. The context ends if the client leaves or a shutdown's time is up.
-func (c *Conn) Block() (ctx context.Context, done func()) {
+// Block prepares for a wait of unknown length. The context ends if the client leaves or a shutdown's time
+// is up. Nothing may be sent to the client before awake, and done ends the context.
+func (c *Conn) Block() (ctx context.Context, awake, done func()) {
 	c.Send()
 	ctx, cancel := context.WithCancel(c.Expired)
-	stop := c.Guard.Watch(cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
+	return ctx, c.Guard.Watch(cancel), cancel
 }

@@ -1,32 +1,67 @@
 package conn
 
 import (
-	"errors"
+	"net"
 	"sync"
 
 	"github.com/atomgate/atomgate/internal/poison"
-	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
-// keptOutput is the most that Out may have grown to and still be reused.
-const keptOutput = 1 << 20
+const (
+	// flushAt is how much of the replies is gathered before it is written, and keptOutput the most that Out may have grown to and still be reused.
+	flushAt    = 128 << 10
+	keptOutput = 2 * flushAt
+	// heldWhenTight bounds the pushes that wait behind a reply, at the memory budget.
+	heldWhenTight = 1 << 20
+)
 
 // Send writes the replies so far, and then the pushes that waited behind them.
 func (c *Conn) Send() {
-	_, err := c.Guard.Write(c.Out.Buf)
-	if errors.Is(err, wire.ErrBacklog) {
-		c.Drop("max_client_output")
-	} else if err != nil {
-		c.HangUp()
-	}
-	c.Out.Buf = poison.Reset(c.Out.Buf)
+	c.Flush()
 	c.replyStart = 0
+	if c.mailbox != nil && !c.mute {
+		c.mailbox.release()
+	}
+}
+
+// Flush writes Out, which may end in the middle of a reply.
+func (c *Conn) Flush() {
+	_ = c.transmit(c.Out.Buf) // It hangs up on an error.
+	c.Out.Buf = poison.Reset(c.Out.Buf)
+	c.replyStart = -1
 	if cap(c.Out.Buf) > keptOutput {
 		c.Out.Buf = nil
 	}
-	if c.mailbox != nil {
-		c.mailbox.release()
+}
+
+// FlushIfFull keeps Out short between replies.
+func (c *Conn) FlushIfFull() {
+	if len(c.Out.Buf) >= flushAt {
+		c.Flush()
 	}
+}
+
+// Write adds a piece of a reply that may be long, and waits for a client that is slow to read it.
+func (c *Conn) Write(piece []byte) error {
+	if len(c.Out.Buf)+len(piece) < flushAt && !c.mute {
+		c.Out.Raw(piece)
+		return nil
+	}
+	c.Flush()
+	return c.transmit(piece)
+}
+
+func (c *Conn) transmit(replies []byte) error {
+	if c.mute {
+		return net.ErrClosed
+	}
+	c.HoldPushes() // They must not land between the pieces.
+	err := c.Guard.Reply(replies)
+	if err != nil {
+		c.mute = true
+		c.HangUp()
+	}
+	return err
 }
 
 // HoldPushes keeps pushes back until the next Send, so that the reply
@@ -44,7 +79,10 @@ func (c *Conn) OpenMailbox() *Mailbox {
 }
 
 // CloseMailbox drops the pushes that are still held. Nothing may Post after it.
-func (c *Conn) CloseMailbox() { c.mailbox = nil }
+func (c *Conn) CloseMailbox() {
+	c.Guard.Memory.Release(len(c.mailbox.held))
+	c.mailbox = nil
+}
 
 // Mailbox orders a client's pushes among its replies, which come over other connections to Redis.
 type Mailbox struct {
@@ -61,14 +99,19 @@ type Mailbox struct {
 func (m *Mailbox) Post(frames []byte) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	guard := m.conn.Guard
+	held := len(m.held) + len(frames)
 	switch {
 	case !m.holding:
-		return m.write(frames)
-	case len(m.held)+len(frames) > m.limit:
-		m.conn.CountDrop("max_client_output")
-		m.conn.Guard.Cut()
+		return guard.Push(frames) == nil
+	case held > m.limit:
+		guard.EvictFor("max_client_output")
+		return false
+	case held > heldWhenTight && !guard.Memory.Fits(len(frames)):
+		guard.Evict()
 		return false
 	}
+	guard.Memory.Charge(len(frames))
 	m.held = append(m.held, frames...)
 	return true
 }
@@ -82,15 +125,9 @@ func (m *Mailbox) hold() {
 func (m *Mailbox) release() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.write(m.held)
+	guard := m.conn.Guard
+	_ = guard.Push(m.held) // The next write finds the same error.
+	guard.Memory.Release(len(m.held))
 	m.holding = false
 	m.held = nil
-}
-
-func (m *Mailbox) write(frames []byte) bool {
-	_, err := m.conn.Guard.Write(frames)
-	if errors.Is(err, wire.ErrBacklog) {
-		m.conn.CountDrop("max_client_output")
-	}
-	return err == nil
 }

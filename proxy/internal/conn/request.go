@@ -10,6 +10,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/meter"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
 // Admit passes r through the gate, and asks Redis for its keys if the gate needs that.
@@ -38,14 +39,60 @@ func (c *Conn) askKeys(args [][]byte) (resp.Raw, error) {
 	return ask.Reply, ask.Err()
 }
 
-// Answer writes the reply of a request whose call is done, and records what it came to.
-func (c *Conn) Answer(r *gate.Request) {
-	c.Meter.Outcome(&r.Plan, r.Plan.Reply(&c.Out))
+// SendBatch starts the calls of Batch, through a session if one is given.
+func (c *Conn) SendBatch(session *upstream.Session) {
+	c.Batch.Send(c.Upstream, upstream.Route{Mode: c.Mode, Caller: &c.sender, Session: session})
+}
+
+// Await is Batch.Await. It reports whether the client can still be answered, and drops it if not.
+func (c *Conn) Await() (large *upstream.LargeReply, ok bool) {
+	large = c.Batch.Await()
+	if err := c.Batch.Overflow(); err != nil {
+		c.dropFor(err)
+		return nil, false
+	}
+	return large, true
+}
+
+// Finish closes a large reply, and reports whether all of it was passed on. If not, nothing may follow it.
+func (c *Conn) Finish(large *upstream.LargeReply) bool {
+	err := large.Close()
+	if err != nil {
+		c.dropFor(err)
+	}
+	return err == nil
+}
+
+func (c *Conn) dropFor(err error) {
+	switch {
+	case errors.Is(err, upstream.ErrReplyLimit):
+		c.Drop("max_client_output")
+	case errors.Is(err, upstream.ErrNoMemory):
+		c.Drop("memory")
+	default:
+		c.Drop("broken_reply")
+	}
+	c.Flush()
+	c.mute = true
+}
+
+// Answer writes the reply of a request whose call is done, or has the given large reply.
+func (c *Conn) Answer(r *gate.Request, large *upstream.LargeReply) {
+	done := &r.Plan.Call
+	switch {
+	case large != nil:
+		large.Copy(c.Write)
+		c.Finish(large)
+	case len(done.Reply) > flushAt && (done.Verbatim || done.UserScript):
+		_ = c.Write(done.Reply) // It hangs up on an error.
+	default:
+		c.Meter.Outcome(&r.Plan, r.Plan.Reply(&c.Out))
+	}
 	if r.Script != nil {
-		c.Meter.Spend(r, &r.Plan.Call, c.Client())
+		c.Meter.Spend(r, done, c.Client())
 	} else if e := r.Entry; c.Snapshot.Rules.Follows(e.Rules) {
 		use := policy.Use{Command: e.Name, Traits: e.Rules, Args: r.Args}
-		c.Snapshot.Rules.Saw(&c.trail, &use, r.Plan.Call.Reply, c.Began)
+		c.Snapshot.Rules.Saw(&c.trail, &use, done.Reply, c.Began)
 	}
 }
 

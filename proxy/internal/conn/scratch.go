@@ -6,6 +6,7 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/meter"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
@@ -16,9 +17,11 @@ type Scratch struct {
 	Arena wire.Arena
 	Gate  gate.Gate
 	Meter meter.Meter
+	// Batch is in use from a Send until its Reset, and by one request or run of requests at a time.
+	Batch upstream.Batch
 	// Out gathers replies until Send.
 	Out resp.Writer
-	// replyStart is where in Out the reply of the current command starts.
+	// replyStart is where in Out the reply of the current command starts, or -1 once its start has been sent.
 	replyStart int
 	caller     gate.Caller
 }
@@ -41,5 +44,10 @@ func (s *Scratch) Reset() {
 // BeginReply marks the start of a command's reply.
 func (s *Scratch) BeginReply() { s.replyStart = len(s.Out.Buf) }
 
-// Replied returns what is in Out of the reply since BeginReply.
-func (s *Scratch) Replied() resp.Raw { return s.Out.Buf[s.replyStart:] }
+// Replied returns the reply since BeginReply, or nil for a long one that is already on its way.
+func (s *Scratch) Replied() resp.Raw {
+	if s.replyStart < 0 {
+		return nil
+	}
+	return s.Out.Buf[s.replyStart:]
+}

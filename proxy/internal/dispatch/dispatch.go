@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/blocking"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
@@ -18,7 +18,6 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/local"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
-	"github.com/atomgate/atomgate/proxy/internal/upstream"
 	"github.com/atomgate/atomgate/proxy/internal/waiters"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
@@ -28,6 +27,9 @@ const (
 	maxBatch      = 512
 	maxBatchBytes = 1 << 20
 )
+
+// keptEarly is the most that the buffer of early replies may have grown to and still be reused.
+const keptEarly = 16 << 10
 
 // Dispatcher is the wire.Peer of one connection.
 type Dispatcher struct {
@@ -42,18 +44,11 @@ type work struct {
 	scratch  conn.Scratch
 	pending  []pending
 	received int
-	batch    upstream.Batch
+	// early holds the replies that were made before their turn.
+	early []byte
 }
 
 var spare = sync.Pool{New: func() any { return new(work) }}
-
-// pending is a request that waits for its turn to be answered.
-type pending struct {
-	gate.Request
-	// refusal is set if it did not pass the gate, and parts if it was split by slot.
-	refusal error
-	parts   []call.Call
-}
 
 // New returns the dispatcher of a client.
 func New(client *local.Client, room *waiters.Room) *Dispatcher {
@@ -90,7 +85,7 @@ func (d *Dispatcher) Handle(command wire.Command) {
 	d.pending = append(d.pending, pending{Request: gate.Request{Command: command}})
 	d.received += len(command.Frame)
 	d.schedule(&d.pending[len(d.pending)-1])
-	if len(d.pending) >= maxBatch || max(d.received, len(c.Out.Buf)) >= maxBatchBytes {
+	if len(d.pending) >= maxBatch || d.received >= maxBatchBytes {
 		d.send()
 	}
 }
@@ -108,6 +103,13 @@ func (d *Dispatcher) schedule(p *pending) {
 	case err != nil:
 		p.refusal = d.client.Tx.Refuse(&p.Request, err)
 	case p.Route == gate.Batched:
+	case p.Route == gate.Queued, p.Entry.Has(registry.Instant) && !d.client.Subs.Connected():
+		d.runEarly(p)
+	case p.Entry.Has(registry.Executes):
+		p.exec = d.client.Tx.Prepare(&p.Request)
+		if p.exec == nil {
+			d.runLast()
+		}
 	case p.Route == gate.FannedOut && p.Entry.Fanout.Scope == registry.BySlot:
 		p.parts = fanout.Split(&p.Request)
 	default:
@@ -132,6 +134,18 @@ func (d *Dispatcher) admit(r *gate.Request) error {
 	return c.Admit(r, c.Tx.State(), c.Subs.Active())
 }
 
+// runEarly answers a request now, and keeps the reply for its turn, so that a pipeline needs no round trip for it.
+func (d *Dispatcher) runEarly(p *pending) {
+	out := &d.client.Out
+	start, kept := len(out.Buf), len(d.early)
+	if err := d.run(&p.Request); err != nil {
+		out.Error(err)
+	}
+	d.early = append(d.early, out.Buf[start:]...)
+	p.early = d.early[kept:]
+	out.Buf = out.Buf[:start]
+}
+
 // runLast answers what came before the last pending request, and then that one.
 func (d *Dispatcher) runLast() {
 	c := d.client
@@ -146,6 +160,7 @@ func (d *Dispatcher) runLast() {
 			c.Out.Error(err)
 		}
 		c.Meter.Command(p.Entry, c.Replied(), time.Since(began))
+		c.FlushIfFull()
 	}
 	*p = pending{}
 }
@@ -166,56 +181,6 @@ func (d *Dispatcher) run(r *gate.Request) error {
 	return c.Run(r)
 }
 
-// runBatch sends the pending requests together, and writes their replies to the output.
-func (d *Dispatcher) runBatch() {
-	if len(d.pending) == 0 {
-		return
-	}
-	c := d.client
-	c.HoldPushes()
-	for i := range d.pending {
-		d.pending[i].addTo(&d.batch)
-	}
-	d.batch.MaxReply = int(c.Snapshot.Config.Limits.MaxClientOutput)
-	d.batch.Do(c.Upstream, c.Mode)
-	if d.batch.Overflowed() {
-		c.Drop("max_client_output")
-	} else {
-		took := time.Since(c.Began)
-		for i := range d.pending {
-			d.pending[i].answer(c.Conn, took)
-		}
-	}
-	d.batch.Reset()
-	clear(d.pending)
-	d.pending = d.pending[:0]
-}
-
-func (p *pending) addTo(batch *upstream.Batch) {
-	switch {
-	case p.refusal != nil:
-	case p.parts != nil:
-		for i := range p.parts {
-			batch.Add(&p.parts[i])
-		}
-	default:
-		batch.Add(&p.Plan.Call)
-	}
-}
-
-func (p *pending) answer(c *conn.Conn, took time.Duration) {
-	c.BeginReply()
-	switch {
-	case p.refusal != nil:
-		c.Out.Error(p.refusal)
-	case p.parts != nil:
-		fanout.Gather(&c.Out, &p.Request, p.parts)
-	default:
-		c.Answer(&p.Request)
-	}
-	c.Meter.Command(p.Entry, c.Replied(), took)
-}
-
 // send answers all commands so far.
 func (d *Dispatcher) send() {
 	d.runBatch()
@@ -223,6 +188,10 @@ func (d *Dispatcher) send() {
 	d.client.Send()
 	d.scratch.Reset()
 	d.received = 0
+	d.early = poison.Reset(d.early)
+	if cap(d.early) > keptEarly {
+		d.early = nil
+	}
 }
 
 // Flush implements wire.Peer.
@@ -250,6 +219,9 @@ func (d *Dispatcher) survive() {
 	}
 }
 
+// Evicted implements wire.Peer.
+func (d *Dispatcher) Evicted(reason string) { d.client.CountDrop(reason) }
+
 // Finish implements wire.Peer.
 func (d *Dispatcher) Finish(cause error) {
 	c := d.client
@@ -264,5 +236,5 @@ func (d *Dispatcher) Finish(cause error) {
 		text += fmt.Sprintf("; before AUTH, a command has at most %d bytes", conn.AnonymousRequest)
 	}
 	c.Metrics.ClientsDropped.WithLabelValues("protocol").Inc()
-	_, _ = c.Guard.Write(resp.Error(text)) // The connection ends either way.
+	_ = c.Guard.Reply(resp.Error(text)) // The connection ends either way.
 }

@@ -36,6 +36,7 @@ func Split(r *gate.Request) (parts []call.Call) {
 		part := r.Plan.Call
 		part.Frame = resp.Command(args...)
 		part.Key = args[1]
+		part.Verbatim = false
 		parts = append(parts, part)
 	}
 	return parts
@@ -61,14 +62,15 @@ func Run(c *conn.Conn, r *gate.Request) error {
 	}
 	masters := c.Upstream.Masters()
 	parts := make([]call.Call, len(masters))
-	calls := make([]*call.Call, len(masters))
+	defer c.Batch.Reset()
 	for i, master := range masters {
 		parts[i] = r.Plan.Call
 		parts[i].Addr = master.Addr
-		calls[i] = &parts[i]
+		parts[i].Verbatim = false
+		c.Batch.Add(&parts[i])
 	}
-	c.Upstream.Do(c.Mode, calls...)
-	Gather(&c.Out, r, parts)
+	c.SendBatch(nil)
+	Gather(c, r, parts)
 	return nil
 }
 

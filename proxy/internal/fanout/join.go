@@ -7,16 +7,24 @@ import (
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
 )
 
-// Gather writes one reply for all parts. A write that only some of them made is neither a success nor safe to call undone.
-func Gather(w *resp.Writer, r *gate.Request, parts []call.Call) {
+// Gather awaits the parts, which are next in the client's batch, and writes one reply for all.
+// A write that only some of them made is neither a success nor safe to call undone.
+func Gather(c *conn.Conn, r *gate.Request, parts []call.Call) {
+	for range parts {
+		if _, ok := c.Await(); !ok {
+			return
+		}
+	}
+	w := &c.Out
 	how := r.Entry.Fanout
 	failure := slices.IndexFunc(parts, func(part call.Call) bool { return part.Failed() })
 	if failure < 0 {
-		join(w, r, parts)
+		join(c, r, parts)
 		return
 	}
 	someRan := slices.ContainsFunc(parts, func(part call.Call) bool { return !part.Failed() })
@@ -32,16 +40,17 @@ func Gather(w *resp.Writer, r *gate.Request, parts []call.Call) {
 	}
 }
 
-func join(w *resp.Writer, r *gate.Request, parts []call.Call) {
+func join(c *conn.Conn, r *gate.Request, parts []call.Call) {
+	w := &c.Out
 	switch r.Entry.Fanout.Join {
 	case registry.First, registry.AnySuccess:
 		w.Raw(parts[0].Reply)
 	case registry.Sum:
 		joinSum(w, parts)
 	case registry.InKeyOrder:
-		joinValues(w, r.Args[1:], parts)
+		joinValues(c, r.Args[1:], parts)
 	case registry.Concat:
-		joinLists(w, parts)
+		joinLists(c, parts)
 	case registry.Random:
 		joinRandom(w, parts)
 	case registry.SumEach:
@@ -69,20 +78,20 @@ func joinSum(w *resp.Writer, parts []call.Call) {
 	w.Int(sum)
 }
 
-func joinValues(w *resp.Writer, keys [][]byte, parts []call.Call) {
+func joinValues(c *conn.Conn, keys [][]byte, parts []call.Call) {
 	lists, _ := open(parts)
 	partOf, _ := numberSlots(keys)
-	w.Array(len(keys))
+	c.Out.Array(len(keys))
 	for _, part := range partOf {
-		w.Raw(lists[part].Next())
+		_ = c.Write(lists[part].Next()) // It hangs up on an error.
 	}
 }
 
-func joinLists(w *resp.Writer, parts []call.Call) {
+func joinLists(c *conn.Conn, parts []call.Call) {
 	lists, total := open(parts)
-	w.Array(total)
+	c.Out.Array(total)
 	for _, list := range lists {
-		w.Raw(resp.Raw(list))
+		_ = c.Write(list) // It hangs up on an error.
 	}
 }
 

@@ -3,6 +3,7 @@ package gate
 import (
 	"crypto/sha1"
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	"github.com/atomgate/atomgate/internal/errs"
@@ -31,6 +32,7 @@ func (g *Gate) planOwn(s *Snapshot, r *Request) error {
 		g.found.Add(key, r.Plan.GivenKey)
 	}
 	r.Script = r.Entry.Account
+	r.Plan.Call.Unbounded = r.Entry.Command.Unbounded
 	return nil
 }
 
@@ -52,15 +54,26 @@ func (g *Gate) planRelayed(s *Snapshot, r *Request) error {
 	relay := &r.Plan.Call
 	relay.Frame = r.Frame
 	relay.ReadOnly = e.Redis.ReadOnly
+	relay.Verbatim = true
+	relay.Unbounded = !hasShortReply(e, r.Args)
+	relay.FlushesScripts = e.Has(registry.FlushesScripts)
 	if len(r.Plan.Keys) > 0 {
 		relay.Key = r.Plan.Keys[0]
 	}
 	if e.Rules&policy.RawScript != 0 {
 		relay.UserScript = true
 		relay.Timed = true
+		relay.Declared = r.Plan.Keys
 		r.Script = s.Budget.ClientScript(scriptName(e, r.Args[1]))
 	}
 	return nil
+}
+
+func hasShortReply(e *registry.Entry, args [][]byte) bool {
+	if e.Has(registry.ShortWithoutGet) {
+		return len(args) < 3 || !slices.ContainsFunc(args[3:], func(arg []byte) bool { return catalog.Is(arg, "GET") })
+	}
+	return e.Has(registry.ShortReply)
 }
 
 // scriptName is the SHA-1 of a script, however it is sent, or the name of a function.

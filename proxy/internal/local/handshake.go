@@ -24,7 +24,7 @@ func hello(c *Client, r *gate.Request) error {
 	switch {
 	case err != nil:
 		return err
-	case len(users) > 0 && users.Find(next.User) == nil:
+	case len(users) > 0 && users.Of(next.Login) == nil:
 		return errs.ErrNoAuthHello
 	case next.Mode != c.Mode && c.Subs.Active():
 		return errs.Bad("the protocol cannot change while there are subscriptions")
@@ -61,7 +61,7 @@ func readHello(id conn.Identity, users access.Users, args [][]byte) (conn.Identi
 	for rest := args[1:]; len(rest) > 0 && err == nil; {
 		switch {
 		case catalog.Is(rest[0], "AUTH") && len(rest) >= 3:
-			id.User, err = authenticate(users, rest[1], rest[2])
+			id.Login, err = authenticate(users, rest[1], rest[2])
 			rest = rest[3:]
 		case catalog.Is(rest[0], "SETNAME") && len(rest) >= 2:
 			id.Name, err = label("Client names", rest[1])
@@ -80,15 +80,15 @@ func protocolOf(mode upstream.Mode) int64 {
 	return 2
 }
 
-// authenticate returns the name of the user. Without users there is, as in Redis, a default one with any password.
-func authenticate(users access.Users, name, password []byte) (string, error) {
+// authenticate returns the login of a user. Without users there is, as in Redis, a default one with any password.
+func authenticate(users access.Users, name, password []byte) (access.Login, error) {
 	if len(users) == 0 && string(name) == defaultUser {
-		return "", nil
+		return access.Login{}, nil
 	}
 	if user := users.Authenticate(name, password); user != nil {
-		return user.Name, nil
+		return user.Login(), nil
 	}
-	return "", errs.ErrWrongPass
+	return access.Login{}, errs.ErrWrongPass
 }
 
 func auth(c *Client, r *gate.Request) error {
@@ -102,9 +102,9 @@ func auth(c *Client, r *gate.Request) error {
 	case len(r.Args) == 2:
 		name = []byte(defaultUser)
 	}
-	user, err := authenticate(users, name, password)
+	login, err := authenticate(users, name, password)
 	next := c.Identity
-	next.User = user
+	next.Login = login
 	return become(c, next, err)
 }
 

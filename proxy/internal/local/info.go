@@ -27,7 +27,7 @@ func info(c *Client, r *gate.Request) error {
 	var shown []string
 	for _, s := range []section{
 		{"Server", fmt.Sprintf("redis_version:%s\nredis_mode:standalone\nprocess_id:%d\nuptime_in_seconds:%d\n", facts.Version, os.Getpid(), uptime)},
-		{"Clients", fmt.Sprintf("connected_clients:%d\nmaxclients:%d\n", c.sidecar.Count(), c.Snapshot.Config.Limits.MaxClients)},
+		{"Clients", fmt.Sprintf("connected_clients:%d\nmaxclients:%d\n", c.sidecar.Count(), c.Snapshot.MaxClients)},
 		{"Memory", "maxmemory_policy:" + facts.EvictionPolicy + "\n"},
 		{"Persistence", "loading:0\n"},
 		{"Replication", "role:master\n"},

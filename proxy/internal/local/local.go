@@ -58,21 +58,21 @@ type declaration struct {
 
 const (
 	open = registry.ForEveryone | registry.ShowsNoKeys
-	// login commands change who the client is, and anytime ones are taken in every state.
-	login     = open | registry.BeforeAuth | registry.NotInMulti
+	// logsIn commands change who the client is, and anytime ones are taken in every state.
+	logsIn    = open | registry.BeforeAuth | registry.NotInMulti
 	anytime   = open | registry.BeforeAuth | registry.NotQueued | registry.WhileSubscribed
 	listening = registry.OfUpstream | registry.WhileSubscribed
 	leaving   = listening | open | registry.Unsubscribes
 )
 
 var declared = []declaration{
-	command("HELLO", -1, login, hello),
-	command("AUTH", -2, login, auth),
+	command("HELLO", -1, logsIn, hello),
+	command("AUTH", -2, logsIn, auth),
 	command("QUIT", -1, anytime, quit),
 	command("RESET", 1, anytime, reset),
 	command("POST", -1, anytime, refuseHTTP),
 	command("HOST:", -1, anytime, refuseHTTP),
-	command("PING", -1, open|registry.WhileSubscribed, ping),
+	command("PING", -1, open|registry.WhileSubscribed|registry.Instant, ping),
 	command("ECHO", 2, open, echo),
 	command("SELECT", 2, open|registry.NotInMulti, selectDB),
 	command("INFO", -1, open, info),
@@ -87,7 +87,7 @@ var declared = []declaration{
 	command("CLIENT|INFO", 2, open, describeSelf),
 	command("CLIENT|LIST", -2, open, listClients),
 
-	command("MULTI", 1, open|registry.NotQueued, multi),
+	command("MULTI", 1, open|registry.NotQueued|registry.Instant, multi),
 	command("EXEC", 1, open|registry.NotQueued|registry.Executes, exec),
 	command("DISCARD", 1, open|registry.NotQueued, discard),
 	command("WATCH", -2, registry.OfUpstream|registry.ForEveryone|registry.NotQueued|registry.Watches, watch),

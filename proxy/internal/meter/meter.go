@@ -52,7 +52,7 @@ func (m *Meter) Spend(r *gate.Request, timed *call.Call, by Client) {
 	}
 	series := r.Entry.ScriptMetrics
 	m.scripts.add(r.Script, series, timed.Took, timed.Sharers)
-	if !timed.Leads {
+	if !timed.Leads || !m.Budget.Believes(r.Script, timed.Took, timed.Doubtful) {
 		return
 	}
 	overran := m.Budget.Judge(r.Script, by.User, timed.Took)

@@ -25,14 +25,14 @@ func (m *Meter) SpendTransaction(exec *registry.Entry, queued []gate.Request, wh
 	}
 	if whole.Queued > 1 {
 		charged = &gate.Request{Command: wire.Command{Args: names}, Entry: exec, Script: m.Budget.Own(exec.Name, budget.Builtin, 0)}
-		m.spendShares(queued, whole.Took, by.User)
+		m.spendShares(queued, whole, by.User)
 	}
 	m.Spend(charged, whole, by)
 }
 
 // spendShares divides a transaction's time among its scripts in proportion to their budgets, so that
 // MULTI is no way around a quarantine: all overrun if it took longer than their budgets together.
-func (m *Meter) spendShares(queued []gate.Request, took time.Duration, user string) {
+func (m *Meter) spendShares(queued []gate.Request, whole *call.Call, user string) {
 	calls := map[*budget.Script]int{}
 	var allowed float64
 	for i := range queued {
@@ -43,9 +43,11 @@ func (m *Meter) spendShares(queued []gate.Request, took time.Duration, user stri
 	}
 	for script, n := range calls {
 		if script.Origin != budget.Builtin {
-			share := time.Duration(float64(took) * float64(m.Budget.Limit(script)) / allowed)
+			share := time.Duration(float64(whole.Took) * float64(m.Budget.Limit(script)) / allowed)
 			script.Spend(share, n)
-			m.Budget.Judge(script, user, share)
+			if m.Budget.Believes(script, share, whole.Doubtful) {
+				m.Budget.Judge(script, user, share)
+			}
 		}
 	}
 }

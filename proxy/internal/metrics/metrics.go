@@ -57,7 +57,7 @@ func New(version string) *Metrics {
 		LockWaiters:      gauge("atomgate_lock_waiters", "Connections that wait for a lock."),
 		Clients:          gauge("atomgate_clients", "Open client connections."),
 		ClientsDropped: preset("atomgate_clients_dropped_total", "Connections that the sidecar refused or closed.",
-			"reason", "max_clients", "max_client_output", "protocol", "subscription", "panic"),
+			"reason", "max_clients", "max_client_output", "memory", "broken_reply", "protocol", "subscription", "panic"),
 		LaneDepth: gauge("atomgate_lane_depth", "Calls that are queued for Redis or in flight."),
 		BatchSize: auto.NewHistogram(prometheus.HistogramOpts{
 			Name: "atomgate_batch_size", Help: "Calls that a lane took from its queue at once.", Buckets: prometheus.ExponentialBuckets(1, 4, 7),
@@ -76,6 +76,14 @@ func New(version string) *Metrics {
 	}).Set(1)
 	registry.MustRegister(&m.commands, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
+}
+
+// ReportMemory adds the gauges of the memory budget.
+func (m *Metrics) ReportMemory(limit int64, used func() int64) {
+	auto := promauto.With(m.Registry)
+	auto.NewGauge(prometheus.GaugeOpts{Name: "atomgate_memory_limit_bytes", Help: "limits.memory, of which buffers may take five eighths."}).Set(float64(limit))
+	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "atomgate_memory_used_bytes", Help: "Bytes in buffers for requests and replies."},
+		func() float64 { return float64(used()) })
 }
 
 // ReportReady adds the gauge that follows /readyz. It exists even when no master

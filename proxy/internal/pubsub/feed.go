@@ -2,6 +2,7 @@ package pubsub
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -11,6 +12,9 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
+
+// maxBurstFrame is the size past which a frame is not worth copying to join others.
+const maxBurstFrame = 16 << 10
 
 // feeds are a client's connections for pub/sub: one, and on a cluster one more for each shard that it listens to.
 type feeds struct {
@@ -32,6 +36,32 @@ type feed struct {
 	// marks receives when a command's replies have been passed on. It is closed when the feed ends.
 	marks   chan struct{}
 	sharded atomic.Int64
+	// asked is set while the client awaits a mark.
+	asked atomic.Pointer[question]
+	// burst gathers frames that arrived together, so that the client gets them in one write.
+	burst []byte
+}
+
+// question is the command before a mark, if there is one. Only the pump touches answered.
+type question struct {
+	args     [][]byte
+	answered bool
+}
+
+// isMark tells the end of a command's replies. Redis may refuse the mark's PING, as after a failed save, so an error after the command's own reply is the mark too.
+func (q *question) isMark(frame resp.Raw, kind []byte) bool {
+	if frame.IsError() {
+		return q != nil && (q.args == nil || q.answered)
+	}
+	return string(kind) == "pong" || (frame[0] == '$' && catalog.Is(frame.Text(), "mark"))
+}
+
+// leaves reports whether the client has asked to leave a shard channel. Redis also ends one unasked, when its slot moves.
+func (q *question) leaves(channel []byte) bool {
+	if q == nil || q.args == nil || !catalog.Is(q.args[0], "SUNSUBSCRIBE") {
+		return false
+	}
+	return len(q.args) == 1 || slices.ContainsFunc(q.args[1:], func(arg []byte) bool { return bytes.Equal(arg, channel) })
 }
 
 // of returns the feed from a master, and opens it if there is none.
@@ -61,6 +91,7 @@ func (fs *feeds) close() {
 // pump passes a feed's frames on until it or the client ends.
 func (fs *feeds) pump(f *feed) {
 	defer close(f.marks)
+	defer f.stream.Release()
 	for {
 		frame, err := f.stream.Read()
 		if err != nil {
@@ -68,6 +99,9 @@ func (fs *feeds) pump(f *feed) {
 			return
 		}
 		if !fs.pass(f, frame) {
+			return
+		}
+		if len(f.burst) > 0 && !f.stream.Buffered() && !fs.flush(f) {
 			return
 		}
 	}
@@ -88,28 +122,58 @@ func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
 	channel := fields.Next()
 	if bytes.HasSuffix(kind, []byte("message")) {
 		if !fs.mayHear(channel.Text(), string(kind) == "pmessage") {
-			fs.broken()
-			return false
+			return fs.breakAfterBurst(f)
 		}
-		return fs.mailbox.Post(frame)
+		return fs.post(f, frame)
 	}
-	if string(kind) == "pong" || (frame[0] == '$' && catalog.Is(frame.Text(), "mark")) {
+	asked := f.asked.Load()
+	if asked.isMark(frame, kind) {
+		posted := fs.flush(f)
 		select {
 		case f.marks <- struct{}{}:
 		default:
 		}
-		return true
+		return posted
 	}
 	switch string(kind) {
 	case "subscribe", "unsubscribe", "psubscribe", "punsubscribe":
 		fs.plain.Store(fields.Next().Int())
-	case "ssubscribe", "sunsubscribe":
+	case "sunsubscribe":
+		if !asked.leaves(channel.Text()) {
+			return fs.breakAfterBurst(f)
+		}
+		fallthrough
+	case "ssubscribe":
 		frame = fs.recount(f, kind, channel, fields.Next().Int())
+	}
+	if asked != nil {
+		asked.answered = true
 	}
 	if word := string(frame.Word()); word == "MOVED" || word == "ASK" {
 		frame = resp.Error(errs.Unavailable("the channel's slot is moving").Error())
 	}
-	return fs.answers.keep(frame) || fs.mailbox.Post(frame)
+	return fs.answers.keep(frame) || fs.post(f, frame)
+}
+
+// post passes a frame on, with those that arrived with it.
+func (fs *feeds) post(f *feed, frame []byte) bool {
+	if len(frame) > maxBurstFrame {
+		return fs.flush(f) && fs.mailbox.Post(frame)
+	}
+	f.burst = append(f.burst, frame...)
+	return true
+}
+
+func (fs *feeds) flush(f *feed) bool {
+	burst := f.burst
+	f.burst = nil // An idle subscriber holds no buffer.
+	return len(burst) == 0 || fs.mailbox.Post(burst)
+}
+
+func (fs *feeds) breakAfterBurst(f *feed) (goesOn bool) {
+	fs.flush(f)
+	fs.broken()
+	return false
 }
 
 // recount words a shard's confirmation anew: each shard counts only its own channels, and the client is to see one server.
@@ -125,7 +189,7 @@ func (fs *feeds) recount(f *feed, kind []byte, channel resp.Raw, own int64) resp
 // mayHear applies the current users to a message, since a subscriber sends no command that a reload could refuse.
 func (fs *feeds) mayHear(subscribed []byte, isPattern bool) bool {
 	users := fs.conn.Current().Users
-	user := users.Find(fs.conn.Shown().User)
+	user := users.Of(fs.conn.Shown().Login)
 	if user == nil {
 		return len(users) == 0
 	}

@@ -2,6 +2,7 @@
 package pubsub
 
 import (
+	"context"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/resp"
@@ -10,6 +11,9 @@ import (
 
 // A subscription command has any number of replies, so a PING follows it to mark their end.
 var markFrame = resp.Command("PING", "mark")
+
+// promptMark is how long a mark may take before the client is watched for leaving.
+const promptMark = time.Second
 
 // Subscriber is the pub/sub side of one client. Only the client's goroutine calls it.
 type Subscriber struct {
@@ -80,7 +84,7 @@ func (s *Subscriber) tell(args [][]byte, masters ...string) error {
 		if err != nil {
 			return err
 		}
-		if !s.await(f, resp.Command(args...)) {
+		if !s.await(f, args) {
 			break
 		}
 	}
@@ -88,18 +92,36 @@ func (s *Subscriber) tell(args [][]byte, masters ...string) error {
 }
 
 // await sends a command, if there is one, and waits until all that Redis had for the feed by then has been passed on.
-func (s *Subscriber) await(f *feed, frame []byte) bool {
-	marked := f.stream.Send(append(frame, markFrame...)) == nil
-	if marked {
-		select {
-		case _, marked = <-f.marks:
-		case <-time.After(s.Conn.Upstream.Timeout()):
-			marked = false
-			s.Conn.CountDrop("subscription")
-		}
+func (s *Subscriber) await(f *feed, args [][]byte) bool {
+	frames := markFrame
+	if args != nil {
+		frames = append(resp.Command(args...), markFrame...)
 	}
+	f.asked.Store(&question{args: args})
+	defer f.asked.Store(nil)
+	marked := f.stream.Send(frames) == nil && s.awaitMark(f)
 	if !marked {
 		s.Conn.HangUp()
+	}
+	return marked
+}
+
+// awaitMark sits out a stall of Redis for as long as the client does.
+func (s *Subscriber) awaitMark(f *feed) (marked bool) {
+	c := s.Conn
+	select {
+	case _, marked = <-f.marks:
+		return marked
+	case <-c.Expired.Done():
+		return false
+	case <-time.After(promptMark):
+	}
+	ctx, cancel := context.WithCancel(c.Expired)
+	defer cancel()
+	defer c.Guard.Watch(cancel)()
+	select {
+	case _, marked = <-f.marks:
+	case <-ctx.Done():
 	}
 	return marked
 }

@@ -67,6 +67,11 @@ const (
 	NamesFunction
 	// FlushesScripts empties Redis's script cache.
 	FlushesScripts
+	// ShortReply commands have a reply of a few bytes, whatever Redis holds. ShortWithoutGet ones have unless they are given GET.
+	ShortReply
+	ShortWithoutGet
+	// Instant commands are local, and neither need the outcome of earlier commands nor change what those mean.
+	Instant
 )
 
 // Facts are what a declaration says of a command.

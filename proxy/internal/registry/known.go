@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/atomgate/atomgate/proxy/internal/policy"
@@ -16,7 +17,7 @@ var (
 // known is what Redis's COMMAND table does not say of its commands.
 var known = map[string]Facts{
 	"GET":    {Rules: policy.Gets},
-	"SET":    {Rules: policy.Sets},
+	"SET":    {Rules: policy.Sets, Flags: ShortWithoutGet},
 	"SETEX":  {Rules: policy.Sets},
 	"PSETEX": {Rules: policy.Sets},
 	"SETNX":  {Rules: policy.Sets},
@@ -68,10 +69,23 @@ var known = map[string]Facts{
 	"TDIGEST.MERGE": {Flags: HidesKeys},
 }
 
+// Most writes answer with a count or a status, and most other commands with data. These are the exceptions.
+var (
+	writesWithData = strings.Fields(`SET GETSET GETDEL GETEX LPOP RPOP LMPOP LMOVE RPOPLPUSH SPOP ZPOPMIN ZPOPMAX ZMPOP HGETDEL HGETEX
+		BLPOP BRPOP BLMPOP BLMOVE BRPOPLPUSH BZPOPMIN BZPOPMAX BZMPOP XREADGROUP XCLAIM XAUTOCLAIM SORT GEORADIUS GEORADIUSBYMEMBER`)
+	othersWithoutData = strings.Fields(`EXISTS TOUCH TYPE TTL PTTL EXPIRETIME PEXPIRETIME STRLEN GETBIT BITCOUNT BITPOS LLEN
+		HLEN HEXISTS HSTRLEN SCARD SISMEMBER SMISMEMBER SINTERCARD ZCARD ZCOUNT ZLEXCOUNT ZSCORE ZMSCORE ZRANK ZREVRANK
+		XLEN PFCOUNT GEODIST DBSIZE TIME PUBLISH SPUBLISH SCRIPT|LOAD SCRIPT|EXISTS SCRIPT|FLUSH`)
+)
+
 // knownOf returns the facts of an upstream's command, by its upper-case name.
-func knownOf(name string) Facts {
+func knownOf(name string, writes bool) Facts {
 	facts := known[name]
 	facts.Name = name
+	unknown := strings.Contains(name, ".") || facts.Rules&policy.RawScript != 0 // A module's command, or a script.
+	if (writes && !unknown && !slices.Contains(writesWithData, name)) || slices.Contains(othersWithoutData, name) {
+		facts.Flags |= ShortReply
+	}
 	if strings.HasPrefix(name, "FT.") { // A search reaches whatever keys its index covers.
 		facts.Flags |= HidesKeys
 	}

@@ -2,14 +2,40 @@ package tx
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
-	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
 	"github.com/atomgate/atomgate/scripts"
 )
+
+// Prepared is a transaction as one call, which can go to Redis with the commands around it.
+type Prepared struct {
+	Call   call.Call
+	exec   *registry.Entry
+	queued []gate.Request
+	// Charged is what the client's account holds for it, which the caller of Prepare must release.
+	Charged int
+	// answerLocal answers a queued command that has a handler.
+	answerLocal func(*gate.Request)
+}
+
+// Prepare ends a transaction that needs nothing but its one call. It returns nil for any other, which is left to Exec.
+func (t *Transaction) Prepare(exec *gate.Request) *Prepared {
+	plain := t.phase == gate.Queuing && !t.failed && !t.unwatched && !t.local && t.session == nil
+	if !plain || t.admitAgain() != nil {
+		return nil
+	}
+	p := t.assemble(exec)
+	p.Charged = t.charged
+	t.charged = 0
+	t.End()
+	return p
+}
 
 // Exec runs EXEC.
 func (t *Transaction) Exec(exec *gate.Request) error {
@@ -48,7 +74,8 @@ func (t *Transaction) finish() {
 func (t *Transaction) admitAgain() error {
 	for i := range t.queued {
 		r := &t.queued[i]
-		if err := t.Conn.Admit(r, t.State(), false); err != nil {
+		*r = gate.Request{Command: r.Command, ToldKeys: r.ToldKeys}
+		if err := t.Conn.Admit(r, gate.Tx{Phase: gate.Executing}, false); err != nil {
 			return err
 		}
 		if r.Route == gate.Waiting {
@@ -66,47 +93,48 @@ func (t *Transaction) run(exec *gate.Request) bool {
 	if c.Closing() {
 		return false
 	}
-	whole := assemble(t.queued, t.anchor)
-	if t.session != nil {
-		t.session.Do(c.Mode, whole)
-	} else {
-		c.Upstream.Do(c.Mode, whole)
-	}
-	n, replies := whole.Reply.Open()
-	switch {
-	case t.session != nil && whole.Outcome == call.NotRun:
+	p := t.assemble(exec)
+	p.answerLocal = t.answerLocal
+	c.Batch.Add(&p.Call)
+	defer c.Batch.Reset()
+	c.SendBatch(t.session)
+	large, ok := c.Await()
+	if t.session != nil && p.Call.Outcome == call.NotRun {
 		// The WATCH is gone, so a resend of MULTI alone would not be safe. Nil makes clients start over.
 		c.Out.NilArray()
 		return false
-	case !whole.Reply.IsList() || n != whole.Queued:
-		whole.WriteReply(&c.Out)
-		return false
 	}
-	t.answer(replies)
-	c.Meter.SpendTransaction(exec.Entry, t.queued, whole, c.Client())
-	return true
+	return ok && p.Answer(c, large)
 }
 
 // assemble joins in one call the commands that Redis is to run.
-func assemble(queued []gate.Request, anchor []byte) *call.Call {
-	whole := &call.Call{Transaction: true, Key: anchor, ReadOnly: true}
-	sent := map[*scripts.Script]bool{}
-	for i := range queued {
-		r := &queued[i]
-		if r.Route == gate.Local {
+func (t *Transaction) assemble(exec *gate.Request) *Prepared {
+	p := &Prepared{exec: exec.Entry, queued: t.queued}
+	whole := &p.Call
+	*whole = call.Call{Transaction: true, Verbatim: true, ReadOnly: true, Key: t.anchor, Frame: make([]byte, 0, t.size)}
+	var sent []*scripts.Script
+	for i := range p.queued {
+		if p.queued[i].Route == gate.Local {
 			continue
 		}
-		part := &r.Plan.Call
-		whole.Frame = part.AppendQueued(whole.Frame, !sent[part.Script])
+		part := &p.queued[i].Plan.Call
+		withText := part.Script != nil && !slices.Contains(sent, part.Script)
+		if withText {
+			sent = append(sent, part.Script)
+			whole.Carries = append(whole.Carries, part.Script)
+		}
+		if part.FlushesScripts {
+			sent = nil
+			whole.FlushesScripts = true
+		}
+		whole.Frame = part.AppendQueued(whole.Frame, withText)
 		whole.Queued++
 		whole.ReadOnly = whole.ReadOnly && part.ReadOnly
 		whole.Timed = whole.Timed || part.Timed
-		sent[part.Script] = true
-		if r.Entry.Has(registry.FlushesScripts) {
-			clear(sent)
-		}
+		whole.Unbounded = whole.Unbounded || part.Unbounded
+		whole.UnboundedRead = whole.UnboundedRead || (part.Unbounded && part.ReadOnly)
 	}
-	return whole
+	return p
 }
 
 // runAhead runs the AheadOfExec commands, and keeps their replies for their places.
@@ -115,31 +143,59 @@ func (t *Transaction) runAhead() {
 	for i := range t.queued {
 		if r := &t.queued[i]; r.Entry.Has(registry.AheadOfExec) {
 			start := len(out.Buf)
-			t.answerLocal(r)
+			t.runLocal(r)
 			r.Plan.Call.Reply = bytes.Clone(out.Buf[start:])
 			out.Buf = out.Buf[:start]
 		}
 	}
 }
 
-func (t *Transaction) answerLocal(r *gate.Request) {
+func (t *Transaction) runLocal(r *gate.Request) {
 	if err := t.RunLocal(r); err != nil {
 		t.Conn.Out.Error(err)
 	}
 }
 
-func (t *Transaction) answer(replies resp.Cursor) {
-	c := t.Conn
-	c.Out.Array(len(t.queued))
-	for i := range t.queued {
-		switch r := &t.queued[i]; {
-		case r.Route != gate.Local:
-			r.Plan.Call.Reply = r.Plan.Call.Unwrap(replies.Next())
-			c.Answer(r)
-		case r.Entry.Has(registry.AheadOfExec):
-			c.Out.Raw(r.Plan.Call.Reply)
+func (t *Transaction) answerLocal(r *gate.Request) {
+	if r.Entry.Has(registry.AheadOfExec) {
+		t.Conn.Out.Raw(r.Plan.Call.Reply)
+	} else {
+		t.runLocal(r)
+	}
+}
+
+// Answer writes the reply of EXEC, once the call is done or has the given large reply. It reports whether Redis ran the transaction.
+func (p *Prepared) Answer(c *conn.Conn, large *upstream.LargeReply) bool {
+	n, replies := p.Call.Reply.Open()
+	if large == nil && (!p.Call.Reply.IsList() || n != p.Call.Queued) {
+		p.Call.WriteReply(&c.Out)
+		return false
+	}
+	c.Out.Array(len(p.queued))
+	for i := range p.queued {
+		r := &p.queued[i]
+		part := &r.Plan.Call
+		switch {
+		case r.Route == gate.Local:
+			p.answerLocal(r)
+		case large == nil:
+			part.Reply = part.Unwrap(replies.Next())
+			c.Answer(r, nil)
+		case part.Verbatim:
+			large.Copy(c.Write)
 		default:
-			t.answerLocal(r)
+			if element := large.Next(); element != nil {
+				part.Reply = part.Unwrap(element)
+				c.Answer(r, nil)
+			}
+		}
+		if large != nil && large.Err() != nil {
+			return c.Finish(large)
 		}
 	}
+	if large != nil {
+		c.Finish(large)
+	}
+	c.Meter.SpendTransaction(p.exec, p.queued, &p.Call, c.Client())
+	return true
 }

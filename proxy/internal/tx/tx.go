@@ -22,6 +22,9 @@ const (
 	wordOverhead    = 24
 )
 
+// largeQueue is the size from which a queue waits for memory before it grows.
+const largeQueue = 64 << 10
+
 // Transaction is the transaction side of one client.
 type Transaction struct {
 	Conn *conn.Conn
@@ -37,11 +40,13 @@ type state struct {
 	phase  gate.Phase
 	anchor []byte
 	queued []gate.Request
-	size   int
+	// size is about the memory of the queue, and charged what the client's account holds for it.
+	size, charged int
 	// failed is set when a command could not be queued, and unwatched when a WATCH failed. EXEC then runs nothing.
 	failed, unwatched bool
-	unsubscribes      bool
-	session           *upstream.Session
+	// local is set once a command with a handler is queued, and unsubscribes once such a command does that.
+	local, unsubscribes bool
+	session             *upstream.Session
 }
 
 // State returns what the gate needs to know.
@@ -54,6 +59,7 @@ func (t *Transaction) End() {
 	if t.session != nil {
 		t.session.Close()
 	}
+	t.Conn.Guard.Memory.Release(t.charged)
 	t.state = state{}
 }
 
@@ -67,6 +73,8 @@ func (t *Transaction) Refuse(r *gate.Request, refusal error) error {
 	case queuing:
 		t.failed = true
 		t.queued = nil
+		t.Conn.Guard.Memory.Release(t.charged)
+		t.charged = 0
 	case r.Entry.Has(registry.Watches) && len(r.Args) > 1:
 		t.unwatched = true
 	}
@@ -133,13 +141,25 @@ func (t *Transaction) Enqueue(r *gate.Request) error {
 		return t.Refuse(r, err)
 	}
 	if !t.failed {
+		t.charge()
 		// The command must outlive the memory that it was read into. Its plan does not: EXEC admits it again.
 		t.queued = append(t.queued, gate.Request{Command: new(wire.Arena).Keep(r.Frame), ToldKeys: r.ToldKeys})
 		t.anchorAt(r.Plan.Call.Key)
+		t.local = t.local || r.Entry.Kind == registry.Local
 		t.unsubscribes = t.unsubscribes || r.Entry.Has(registry.Unsubscribes)
 	}
 	t.Conn.Out.Raw(resp.Queued)
 	return nil
+}
+
+// charge covers the queue, and the copy of it that EXEC sends.
+func (t *Transaction) charge() {
+	account := t.Conn.Guard.Memory
+	more := 2*t.size - t.charged
+	if t.size < largeQueue || !account.Reserve(more) { // That fails only for a client that has been cut off.
+		account.Charge(more)
+	}
+	t.charged += more
 }
 
 func (t *Transaction) whyNotQueued(r *gate.Request) error {

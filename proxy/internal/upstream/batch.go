@@ -1,200 +1,207 @@
 package upstream
 
 import (
-	"bytes"
+	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
-	"github.com/atomgate/atomgate/internal/keyslot"
-	"github.com/atomgate/atomgate/internal/poison"
-	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 )
 
-// state is what is known of a job's last try.
-type state uint8
-
-const (
-	inTransit state = iota
-	answered
-	// notRun jobs were never sent.
-	notRun
-	// turnedAway jobs got an error, in their Reply, which proves that they did not run.
-	turnedAway
-	// lost jobs were sent and got no reply.
-	lost
-)
-
-const anySlot = -1
+// heavyFor is how long a client stays off the shared links after a large or lost reply.
+const heavyFor = time.Minute
 
 var errNoOwner = errors.New("no master serves this key")
 
-// job is a call on its way.
-type job struct {
-	call  *call.Call
-	group *group
-	// slot is what order is kept within: 0 for all calls on a single server.
-	slot  int
-	state state
-	cause error
-	// node is where the last try went, and target where a redirect sends the next.
-	node, target    *node
-	asking, retried bool
-	// shared is set when the last try was one call with other keys, so that an ASK may have been about those.
-	shared bool
+// Caller is what is kept of a client between its batches. A nil Caller is the sidecar itself.
+type Caller struct {
+	Memory *memory.Account
+	// MaxReply bounds the replies of a batch that have to be held whole.
+	MaxReply   int
+	heavyUntil time.Time
 }
 
-// mergeSlot is what jobs must have in common to share a script call.
-func (j *job) mergeSlot(acrossKeys bool) int {
-	if acrossKeys || j.slot != 0 {
-		return j.slot
-	}
-	return keyslot.Of(j.call.Key)
-}
-
-// finish hands j back. Its client may reuse j as soon as the last job of its group is finished.
-func (j *job) finish() {
-	g := j.group
-	g.troubled = g.troubled || j.state != answered
-	g.unfinished--
-	if g.unfinished == 0 {
-		g.batch.running.Done()
-	}
-}
-
-// group is the jobs of one batch for one node, in order. One goroutine at a time owns it.
-type group struct {
-	batch      *Batch
-	node       *node
-	jobs       []*job
-	unfinished int
-	troubled   bool
-	replies    []byte
-	kept       int
-}
-
-func (g *group) turnBack(cause error) {
-	for _, j := range g.jobs {
-		j.state, j.cause = notRun, cause
-		j.finish()
-	}
-}
-
-// keep copies a reply out of a link's buffer.
-func (g *group) keep(reply resp.Raw) resp.Raw {
-	g.kept += len(reply)
-	if g.batch.MaxReply > 0 && g.kept > g.batch.MaxReply {
+func (c *Caller) account() *memory.Account {
+	if c == nil {
 		return nil
 	}
-	if len(reply) > cap(g.replies)-len(g.replies) {
-		g.replies = make([]byte, 0, max(len(reply), min(2*cap(g.replies), 64<<10), 256))
-	}
-	start := len(g.replies)
-	g.replies = append(g.replies, reply...)
-	return g.replies[start:]
+	return c.Memory
 }
 
-// Batch sends the calls of one client. The zero Batch is ready, and it can be reused after Reset.
-type Batch struct {
-	// MaxReply, unless 0, bounds the bytes of the replies. Past it they are dropped, and Overflowed says so.
-	MaxReply int
+func (c *Caller) heavy() bool {
+	return c != nil && !c.heavyUntil.IsZero() && time.Now().Before(c.heavyUntil)
+}
 
+func (c *Caller) noteHeavy() {
+	if c != nil {
+		c.heavyUntil = time.Now().Add(heavyFor)
+	}
+}
+
+// Route says how a batch is to travel.
+type Route struct {
+	Mode   Mode
+	Caller *Caller
+	// Session, if set, carries the batch.
+	Session *Session
+	// Patient batches sit out a stall of Redis, for as long as their context lasts.
+	Patient bool
+	ctx     context.Context
+}
+
+// Batch sends the calls of one client: Add each, Send, Await each in turn, and Reset. The zero Batch is ready.
+type Batch struct {
+	Route
 	up       *Upstream
-	mode     Mode
-	session  *Session
 	deadline time.Time
-	jobs     []job
-	round    []*job
-	groups   []*group
-	used     int
-	running  sync.WaitGroup
+	// retries counts the rounds of further tries, and stalls those since the last that got an answer.
+	retries, stalls int
+
+	jobs []job
+	// awaited is the first job that the client has not been given.
+	awaited int
+	round   []*job
+	groups  []*group
+	used    int
+	inLanes sync.WaitGroup
+
+	overflow atomic.Pointer[error]
 }
 
 // Add queues a call. Calls take effect in this order, on a cluster within each slot.
 func (b *Batch) Add(c *call.Call) { b.jobs = append(b.jobs, job{call: c}) }
 
-// Do sends the calls through the shared lanes, and returns when each has its Reply.
-func (b *Batch) Do(u *Upstream, mode Mode) {
+// Send gives each call its first try.
+func (b *Batch) Send(u *Upstream, route Route) {
+	b.up, b.Route = u, route
 	if len(b.jobs) == 0 {
 		return
 	}
-	b.up, b.mode, b.deadline = u, mode, time.Now().Add(u.target.timeout)
+	b.deadline = time.Now().Add(u.target.timeout)
 	for i := range b.jobs {
 		b.round = append(b.round, &b.jobs[i])
 	}
 	u.metrics.LaneDepth.Add(float64(len(b.jobs)))
-	if troubled := b.send(b.round); troubled {
-		b.recover()
-	}
-	u.metrics.LaneDepth.Sub(float64(len(b.jobs)))
+	b.sendRound()
 }
 
-// Overflowed reports whether replies were dropped because of MaxReply.
-func (b *Batch) Overflowed() bool {
-	kept := 0
+// Await returns when the next call has its Outcome. If the call is Verbatim and its
+// reply is large, that reply is returned instead, and must be closed before the next Await.
+func (b *Batch) Await() *LargeReply {
+	j := &b.jobs[b.awaited]
+	for j.state != answered && j.state != failed {
+		if j.state != inTransit {
+			b.gatherAll()
+			b.retry()
+			continue
+		}
+		g := j.group
+		if g.own.current() == j {
+			if large := g.stream(); large != nil {
+				b.awaited++
+				return large
+			}
+		}
+		g.gatherNext()
+	}
+	b.awaited++
+	return nil
+}
+
+// gatherNext holds the large reply at which g has stopped, and reads on.
+func (g *group) gatherNext() {
+	if err := g.own.gatherCurrent(true); err != nil {
+		g.land(err)
+	} else {
+		g.readOn()
+	}
+}
+
+// gatherAll reads every reply that is still on a link, since a retry depends on what became of the later calls.
+func (b *Batch) gatherAll() {
 	for _, g := range b.groups[:b.used] {
-		kept += g.kept
+		for g.own != nil {
+			g.gatherNext()
+		}
 	}
-	return b.MaxReply > 0 && kept > b.MaxReply
 }
 
-// Reset forgets the calls, and reclaims the memory of their replies.
+// Lingered reports whether the calls have taken more than their first tries.
+func (b *Batch) Lingered() bool { return b.retries > 0 }
+
+// Overflow reports that a reply was dropped, which leaves its client nothing true to be told.
+func (b *Batch) Overflow() error {
+	if err := b.overflow.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Reset forgets the calls, and reclaims the memory of their replies. Those not awaited are given up.
 func (b *Batch) Reset() {
 	for _, g := range b.groups[:b.used] {
-		if cap(g.replies) > keptBuffer {
-			g.replies = nil
+		if g.own != nil {
+			g.own.link.close()
+			g.land(context.Canceled)
 		}
-		g.node = nil
-		g.replies = poison.Reset(g.replies)
-		g.kept = 0
+		if g.kept > heavyReplies {
+			b.Caller.noteHeavy()
+		}
+		g.reset()
+	}
+	if len(b.jobs) > 0 {
+		b.up.metrics.LaneDepth.Sub(float64(len(b.jobs)))
 	}
 	clear(b.jobs)
-	b.jobs, b.round, b.used = b.jobs[:0], b.round[:0], 0
+	b.jobs, b.round = b.jobs[:0], b.round[:0]
+	b.awaited, b.used, b.retries, b.stalls = 0, 0, 0, 0
+	b.Route = Route{}
+	if b.overflow.Load() != nil {
+		b.overflow.Store(nil)
+	}
 }
 
-// send gives each job one try, and reports whether any went without an answer.
-func (b *Batch) send(jobs []*job) (troubled bool) {
+// sendRound gives each job of the round one try. It returns when each is finished, or behind a large reply on its own link.
+func (b *Batch) sendRound() {
+	for _, g := range b.groups[:b.used] {
+		g.jobs = g.jobs[:0]
+	}
 	masters := b.up.masters.Load()
 	var g *group
-	for _, j := range jobs {
-		j.slot, j.state = masters.slotOf(j.call.Key), inTransit
-		if j.node = b.route(masters, j); j.node == nil {
-			j.state, j.cause, troubled = notRun, errNoOwner, true
+	for _, j := range b.round {
+		j.slot = masters.slotOf(j.call.Key)
+		j.state = inTransit
+		j.node = b.route(masters, j)
+		if j.node == nil {
+			j.state, j.cause = notRun, errNoOwner
 			continue
 		}
 		if g == nil || g.node != j.node {
 			g = b.groupFor(j.node)
 		}
-		j.group, g.jobs = g, append(g.jobs, j)
+		j.group = g
+		g.jobs = append(g.jobs, j)
 	}
 	for _, g := range b.groups[:b.used] {
-		g.unfinished = len(g.jobs)
-		g.troubled = false
-		if g.unfinished == 0 {
-			continue
-		}
-		b.running.Add(1)
-		if b.session != nil {
-			b.session.carry(g)
-		} else if err := g.node.usable(); err != nil {
-			g.turnBack(err)
-		} else {
-			g.node.lane(b.mode).submit(g)
+		if len(g.jobs) > 0 {
+			g.send()
 		}
 	}
-	b.running.Wait()
+	b.inLanes.Wait()
 	for _, g := range b.groups[:b.used] {
-		g.jobs, troubled = g.jobs[:0], troubled || g.troubled
+		if g.own != nil {
+			g.readOn()
+		}
 	}
-	return troubled
 }
 
 func (b *Batch) route(masters *topology, j *job) *node {
 	switch {
-	case b.session != nil && b.session.pinned:
-		j.asking = b.session.asked != nil && bytes.Equal(j.call.Key, b.session.asked)
-		return b.session.node
+	case b.Session != nil && b.Session.pinned:
+		return b.Session.route(j)
 	case j.target != nil:
 		return j.target
 	}
@@ -210,16 +217,34 @@ func (b *Batch) groupFor(n *node) *group {
 	if b.used == len(b.groups) {
 		b.groups = append(b.groups, &group{batch: b})
 	}
+	g := b.groups[b.used]
+	g.node = n
 	b.used++
-	b.groups[b.used-1].node = n
-	return b.groups[b.used-1]
+	return g
 }
 
-// Do sends a few calls outside any batch.
-func (u *Upstream) Do(mode Mode, calls ...*call.Call) {
+func (b *Batch) context() context.Context {
+	switch {
+	case b.Session != nil:
+		return b.Session.ctx
+	case b.ctx != nil:
+		return b.ctx
+	}
+	return b.up.ctx
+}
+
+// Do sends a few calls outside any batch. Their replies are held whole, and are the caller's to keep.
+func (u *Upstream) Do(mode Mode, calls ...*call.Call) { u.do(Route{Mode: mode}, calls...) }
+
+func (u *Upstream) do(route Route, calls ...*call.Call) {
 	var b Batch
 	for _, c := range calls {
+		c.Verbatim = false
 		b.Add(c)
 	}
-	b.Do(u, mode)
+	b.Send(u, route)
+	for range calls {
+		b.Await()
+	}
+	u.metrics.LaneDepth.Sub(float64(len(calls)))
 }

@@ -74,12 +74,12 @@ func (d *discovery) look() {
 // meet finds out whether the configured address is a single server or a node of a cluster.
 func (d *discovery) meet() error {
 	seed := d.target.options.Addr
-	l, err := d.target.dial(d.ctx, seed, Mode{DB: d.target.DB()})
+	l, err := d.dial(d.ctx, seed, Mode{DB: d.target.DB()})
 	if err != nil {
 		d.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
 		return err
 	}
-	l.close()
+	l.discard()
 	switch string(l.hello.Field("mode").Text()) {
 	case "cluster":
 		return d.askCluster(seed)

@@ -42,6 +42,12 @@ func (u *Upstream) keepLearning() {
 	}
 }
 
+func infoField(info resp.Raw, name string) string {
+	_, rest, _ := bytes.Cut(info.Text(), []byte("\n"+name+":"))
+	value, _, _ := bytes.Cut(rest, []byte("\r"))
+	return string(value)
+}
+
 func (u *Upstream) learn() {
 	if u.masters.Load() == nil {
 		return
@@ -52,15 +58,10 @@ func (u *Upstream) learn() {
 	if table.Outcome != call.Answered || string(table.Reply.Word()) == "BUSY" {
 		return
 	}
-	field := func(name string) string {
-		_, rest, _ := bytes.Cut(info.Reply.Text(), []byte("\n"+name+":"))
-		value, _, _ := bytes.Cut(rest, []byte("\r"))
-		return string(value)
-	}
 	// A user without admin rights may be refused INFO.
 	facts := &Facts{
-		Version:        cmp.Or(field("redis_version"), string(hello.Reply.Field("version").Text()), "unknown"),
-		EvictionPolicy: cmp.Or(field("maxmemory_policy"), "unknown"),
+		Version:        cmp.Or(infoField(info.Reply, "redis_version"), string(hello.Reply.Field("version").Text()), "unknown"),
+		EvictionPolicy: cmp.Or(infoField(info.Reply, "maxmemory_policy"), "unknown"),
 		Commands:       table.Reply,
 	}
 	before := cmp.Or(u.facts.Load(), &Facts{})

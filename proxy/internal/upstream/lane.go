@@ -2,44 +2,72 @@ package upstream
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// takeAtMost bounds the calls of one pipeline. A worker that took the whole queue
-// would leave the other none, and Redis would idle while the replies are handed out.
-const takeAtMost = 256
+const (
+	// One write has at most about this many calls and bytes, so that the first replies are handed out while Redis works on the next.
+	maxWriteCalls = 256
+	maxWriteBytes = 64 << 10
+	// A trunk has two writes outstanding, and one more for each writeSpacing of the network's round trip. Calls
+	// that find none free gather in the queue and merge, so a busy Redis gets fewer and cheaper commands.
+	leastWindow  = 2
+	mostWindow   = 64
+	writeSpacing = 250 * time.Microsecond
+	// redialPause is how long a lane that could not get a link leans on the others.
+	redialPause = time.Second
+)
 
-var errQueued = errors.New("it did not answer earlier commands in time")
+// laneKind keeps calls that can break or hold up a link away from those that cannot.
+type laneKind uint8
 
-// lane carries the calls of many clients to one node in one mode. A client has
-// at most one group in it at a time, which bounds the queue and keeps order
-// whichever worker takes the group.
-type lane struct {
-	node *node
+const (
+	// shortLane carries calls whose replies are short.
+	shortLane laneKind = iota
+	// readLane carries only reads, so all of them can be sent again when one reply is too large.
+	readLane
+	// openLane carries writes whose replies may have any size.
+	openLane
+	// patientLane carries the tries of waiters, and sits out a stall.
+	patientLane
+)
+
+type laneKey struct {
 	mode Mode
-
-	mu      sync.Mutex
-	waiting sync.Cond
-	queue   []*group
-	closed  bool
+	kind laneKind
 }
 
-func (n *node) lane(mode Mode) *lane {
+// lane carries the calls of many clients to one node over one trunk at a time. A client
+// has at most one group in it, which bounds the queue and keeps the client's order.
+type lane struct {
+	laneKey
+	node *node
+
+	// mu also guards the state of the lane's trunks.
+	mu     sync.Mutex
+	ready  sync.Cond
+	queue  []*group
+	trunk  *trunk
+	closed bool
+
+	dialing    sync.Mutex
+	failedDial atomic.Pointer[outage]
+}
+
+func (n *node) lane(mode Mode, kind laneKind) *lane {
+	key := laneKey{mode, kind}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	l := n.lanes[mode]
+	l := n.lanes[key]
 	if l == nil {
-		l = &lane{node: n, mode: mode, closed: n.ctx.Err() != nil}
-		l.waiting.L = &l.mu
-		n.lanes[mode] = l
+		l = &lane{laneKey: key, node: n, closed: n.ctx.Err() != nil}
+		l.ready.L = &l.mu
+		n.lanes[key] = l
 		context.AfterFunc(n.ctx, l.close)
-		// With two workers, Redis runs one pipeline while the replies of the other are handed out.
-		for range max(2, min(runtime.GOMAXPROCS(0), 4)) {
-			n.up.tasks.Go(l.work)
-		}
+		n.up.tasks.Go(l.writeLoop)
 	}
 	return l
 }
@@ -50,32 +78,38 @@ func (l *lane) submit(g *group) {
 	if !closed {
 		l.queue = append(l.queue, g)
 	}
-	first := len(l.queue) == 1
+	wake := len(l.queue) == 1 && l.mayWrite()
 	l.mu.Unlock()
 	if closed {
 		g.turnBack(errRetired)
-	} else if first {
-		l.waiting.Signal()
+	} else if wake {
+		l.ready.Signal()
 	}
 }
 
 func (l *lane) close() {
 	l.mu.Lock()
 	queued := l.queue
-	l.closed, l.queue = true, nil
+	l.queue = nil
+	l.closed = true
 	l.mu.Unlock()
-	l.waiting.Broadcast()
-	// The workers may be stuck on a master that hangs, and these can go to its successor.
+	l.ready.Broadcast()
+	// The trunk may be stuck on a master that hangs, and these can go to its successor.
 	for _, g := range queued {
 		g.turnBack(errRetired)
 	}
 }
 
-// take waits for groups, and returns none when the lane is closed and empty.
+func (l *lane) mayWrite() bool {
+	window := min(leastWindow+int(l.node.roundTrip()/writeSpacing), mostWindow)
+	return len(l.queue) > 0 && (l.trunk == nil || len(l.trunk.writes) < window)
+}
+
+// take waits for groups and for room on the trunk. It returns none when the lane is closed.
 func (l *lane) take(groups []*group) []*group {
 	l.mu.Lock()
-	for len(l.queue) == 0 && !l.closed {
-		l.waiting.Wait()
+	for !l.closed && !l.mayWrite() {
+		l.ready.Wait()
 	}
 	l.mu.Unlock()
 	// Clients whose commands have already arrived get to queue them. Nothing waits for more to arrive.
@@ -83,84 +117,130 @@ func (l *lane) take(groups []*group) []*group {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.queue) == 0 && !l.closed {
-		l.waiting.Wait()
-	}
-	n := 0
-	for calls := 0; n < len(l.queue) && calls < takeAtMost; n++ {
+	var n, calls, size int
+	for ; n < len(l.queue) && calls < maxWriteCalls && size < maxWriteBytes; n++ {
 		calls += len(l.queue[n].jobs)
+		size += l.queue[n].size
 	}
 	groups = append(groups, l.queue[:n]...)
 	l.queue = l.queue[:copy(l.queue, l.queue[n:])]
-	if len(l.queue) > 0 {
-		l.waiting.Signal()
-	}
 	return groups
 }
 
-type worker struct {
-	*lane
-	link     *link
-	unhook   func() bool
-	pipeline pipeline
-}
-
-func (l *lane) work() {
-	w := worker{lane: l}
-	defer w.hangUp()
+func (l *lane) writeLoop() {
+	var e encoder
 	var groups []*group
 	for {
-		if groups = l.take(groups[:0]); len(groups) == 0 {
-			return
+		groups = l.take(groups[:0])
+		if len(groups) == 0 {
+			break
 		}
-		w.carry(groups)
+		l.carry(groups, &e)
 		clear(groups)
 	}
+	l.dialing.Lock()
+	defer l.dialing.Unlock()
+	l.retireTrunk(func(*trunk) bool { return true })
 }
 
-func (w *worker) carry(groups []*group) {
-	err := w.connect(groups[0].batch.deadline)
-	now, calls := time.Now(), 0
+func (l *lane) carry(groups []*group, e *encoder) {
+	t, err := l.connect()
+	if err != nil {
+		l.passOn(groups, err)
+		return
+	}
+	// A waiter that has given up must not win afterwards.
+	wanted := groups[:0]
 	for _, g := range groups {
-		switch {
-		case err != nil:
-			g.turnBack(err)
-		case now.After(g.batch.deadline):
-			g.turnBack(errQueued)
-		default:
-			calls += len(g.jobs)
-			w.pipeline.enqueue(g.jobs, !w.node.up.keysApart.Load())
+		if ctx := g.batch.ctx; ctx != nil && ctx.Err() != nil {
+			g.turnBack(context.DeadlineExceeded)
+		} else {
+			wanted = append(wanted, g)
 		}
 	}
-	if calls > 0 {
-		w.node.up.metrics.BatchSize.Observe(float64(calls))
-		if !w.pipeline.run(w.node, w.link) {
-			w.hangUp()
+	if len(wanted) > 0 {
+		t.write(wanted, e)
+	}
+}
+
+// passOn gives groups to a lane that has a link: a Redis at its maxclients refuses new ones, and still serves the open ones.
+func (l *lane) passOn(groups []*group, cause error) {
+	var other *lane
+	if l.node.usable() == nil && !isTimeout(cause) {
+		other = l.node.connectedLane(l.mode)
+	}
+	for _, g := range groups {
+		if other != nil {
+			other.submit(g)
+		} else {
+			g.turnBack(cause)
 		}
 	}
 }
 
-func (w *worker) connect(deadline time.Time) (err error) {
-	if err := w.node.usable(); err != nil {
-		w.hangUp()
-		return err
+// connect returns the trunk for the writer's next write.
+func (l *lane) connect() (*trunk, error) {
+	if err := l.node.usable(); err != nil {
+		return nil, err
 	}
-	if w.link != nil && !w.link.stale(time.Now()) {
-		return nil
+	if t := l.retireTrunk((*trunk).unfit); t != nil {
+		return t, nil
 	}
-	w.hangUp()
-	ctx, cancel := context.WithDeadline(w.node.ctx, deadline)
-	defer cancel()
-	if w.link, err = w.node.dial(ctx, w.mode); err == nil {
-		w.unhook = context.AfterFunc(w.node.up.ctx, w.link.close)
+	if err := l.justFailed(); err != nil && l.node.connectedLane(l.mode) != nil {
+		return nil, err
 	}
-	return err
+	return l.dial()
 }
 
-func (w *worker) hangUp() {
-	if w.link != nil {
-		w.unhook()
-		w.link.close()
-		w.link = nil
+// justFailed returns the error of a dial within the last redialPause.
+func (l *lane) justFailed() error {
+	if failed := l.failedDial.Load(); failed != nil && time.Since(failed.since) < redialPause {
+		return failed.cause
 	}
+	return nil
+}
+
+// warm gives the lane a trunk if it can, from any goroutine.
+func (l *lane) warm() {
+	if l.current() == nil && l.justFailed() == nil {
+		_, _ = l.dial() // Its writer reports the cause to whoever needs the lane.
+	}
+}
+
+func (l *lane) current() *trunk {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.trunk
+}
+
+func (l *lane) dial() (*trunk, error) {
+	failedBefore := l.failedDial.Load()
+	l.dialing.Lock()
+	defer l.dialing.Unlock()
+	if t := l.current(); t != nil {
+		return t, nil
+	}
+	if err := l.node.usable(); err != nil {
+		return nil, err
+	}
+	if failed := l.failedDial.Load(); failed != failedBefore && failed.cause != nil { // Those that waited for one dial share its fate.
+		return nil, failed.cause
+	}
+	link, err := l.node.dial(l.node.ctx, l.mode)
+	if err != nil {
+		l.failedDial.Store(&outage{time.Now(), err})
+		return nil, err
+	}
+	return l.startTrunk(link), nil
+}
+
+// retireTrunk takes the trunk out of use if it meets a condition, and otherwise returns it.
+func (l *lane) retireTrunk(when func(*trunk) bool) *trunk {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if t := l.trunk; t != nil && when(t) {
+		l.trunk = nil
+		t.closeIfDone()
+	}
+	return l.trunk
 }

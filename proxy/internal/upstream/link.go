@@ -4,23 +4,20 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"os"
+	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/socket"
+	"github.com/atomgate/atomgate/scripts"
 )
 
-const (
-	linkBuffer = 16 << 10
-	// keptBuffer is the most that a buffer may have grown to and still be kept.
-	keptBuffer = 1 << 20
-	// patience is how often a read that may block for ever asks whether it should go on.
-	patience = 500 * time.Millisecond
-)
+// writePiece is the most that is written as one step, so that a large value on a slow network is seen to make progress.
+const writePiece = 256 << 10
 
 // Mode is the connection state that changes what commands do.
 type Mode struct {
@@ -36,6 +33,8 @@ type refusal struct {
 
 func (r *refusal) Error() string {
 	switch word := string(r.reply.Word()); {
+	case word == "ERR" && isFull(r.reply):
+		return "Redis is at its maxclients"
 	case word == "ERR" && !r.selectDB: // An "unknown command" error would repeat the password.
 		return "the server refused HELLO; atomgate needs Redis 6.2 or later, and a free client slot"
 	case word == "NOAUTH": // Redis's words would send the application to its own login.
@@ -44,25 +43,28 @@ func (r *refusal) Error() string {
 	return string(r.reply.Text())
 }
 
-// link is one connection to Redis. Replies are read as bytes, never decoded and encoded again.
+// link is one connection to Redis. One goroutine may write while another reads.
 type link struct {
-	conn    net.Conn
-	socket  *socket.Conn
-	timeout time.Duration
-	mode    Mode
-	hello   resp.Raw
-	// keepWaiting, if set, replaces the timeout of reads.
-	keepWaiting func() bool
-	watching    bool
-	lastUsed    time.Time
+	inbox
+	up     *Upstream
+	conn   net.Conn
+	socket *socket.Conn
+	mode   Mode
+	hello  resp.Raw
+	// known holds the scripts whose text this link has carried.
+	known    map[*scripts.Script]bool
+	watching bool
+	lastUsed time.Time
 
-	buf        []byte
-	start, end int
-	scanner    resp.Scanner
+	// written counts all bytes written. due is that count at the end of the oldest write that awaits replies, or 0.
+	written, due atomic.Int64
+	// spent is set when the link must take no more calls. If it leads to a replica, a new one may find the master behind the same name.
+	spent, closed atomic.Bool
 }
 
 // dial returns a link that has answered a handshake, so a server that accepts and then hangs is found out here.
-func (t *Target) dial(ctx context.Context, addr string, mode Mode) (*link, error) {
+func (u *Upstream) dial(ctx context.Context, addr string, mode Mode) (*link, error) {
+	t := u.target
 	password, err := t.password()
 	if err != nil {
 		return nil, err
@@ -73,13 +75,7 @@ func (t *Target) dial(ctx context.Context, addr string, mode Mode) (*link, error
 	if err != nil {
 		return nil, err
 	}
-	l := &link{conn: conn, timeout: t.timeout, buf: make([]byte, linkBuffer)}
-	if secured, ok := conn.(*tls.Conn); ok {
-		l.socket = socket.New(secured.NetConn())
-	} else {
-		l.socket = socket.New(conn)
-		l.conn = l.socket
-	}
+	l := u.newLink(conn)
 	hello := []string{"SETNAME", "atomgate"}
 	if password != "" || t.options.Username != "" {
 		hello = append(hello, "AUTH", cmp.Or(t.options.Username, "default"), password)
@@ -90,11 +86,27 @@ func (t *Target) dial(ctx context.Context, addr string, mode Mode) (*link, error
 		err = os.ErrDeadlineExceeded
 	}
 	if err != nil {
-		l.close()
+		l.discard()
 		return nil, err
 	}
 	return l, nil
 }
+
+func (u *Upstream) newLink(conn net.Conn) *link {
+	l := &link{up: u, conn: conn, known: map[*scripts.Script]bool{}}
+	if secured, ok := conn.(*tls.Conn); ok {
+		l.socket = socket.New(secured.NetConn())
+	} else {
+		l.socket = socket.New(conn)
+		l.conn = l.socket
+	}
+	l.inbox = inbox{source: &stallTimer{link: l}, account: u.memory, rest: firstBuffer}
+	l.timer().start()
+	u.descriptors.Add(1)
+	return l
+}
+
+func (l *link) timer() *stallTimer { return l.source.(*stallTimer) }
 
 // enter puts the link in a mode.
 func (l *link) enter(mode Mode, helloArgs ...string) error {
@@ -104,10 +116,11 @@ func (l *link) enter(mode Mode, helloArgs ...string) error {
 			version = "3"
 		}
 		reply, err := l.ask(resp.Command(append([]string{"HELLO", version}, helloArgs...)...))
-		l.hello = append(resp.Raw(nil), reply...)
 		if err != nil {
 			return err
-		} else if reply.IsError() {
+		}
+		l.hello = slices.Clone(reply)
+		if reply.IsError() {
 			return &refusal{reply: l.hello}
 		}
 	}
@@ -115,87 +128,38 @@ func (l *link) enter(mode Mode, helloArgs ...string) error {
 		reply, err := l.ask(resp.Command("SELECT", strconv.Itoa(mode.DB)))
 		if err != nil {
 			return err
-		} else if reply.IsError() {
-			return &refusal{reply: append(resp.Raw(nil), reply...), selectDB: true}
+		}
+		if reply.IsError() {
+			return &refusal{reply: slices.Clone(reply), selectDB: true}
 		}
 	}
-	l.mode, l.lastUsed = mode, time.Now()
+	l.mode = mode
+	l.lastUsed = time.Now()
 	return nil
 }
 
-func (l *link) ask(frame []byte) (resp.Raw, error) {
-	if _, err := l.write(frame); err != nil {
+// ask writes short commands, and returns the first reply.
+func (l *link) ask(frames []byte) (resp.Raw, error) {
+	l.expect(len(frames))
+	if err := l.write(frames); err != nil {
 		return nil, err
 	}
 	return l.read()
 }
 
-func (l *link) write(frames []byte) (int, error) {
-	sent := 0
-	for sent < len(frames) { // The timeout is for each piece, so that a large value on a slow network gets through.
-		_ = l.conn.SetWriteDeadline(time.Now().Add(l.timeout))
-		n, err := l.conn.Write(frames[sent:min(len(frames), sent+keptBuffer)])
-		sent += n
+// expect starts the timeout for a write of size bytes, on a link that awaits nothing else.
+func (l *link) expect(size int) { l.due.Store(l.written.Load() + int64(size)) }
+
+// write has no timeout: the link's reader has one, and closes it.
+func (l *link) write(frames []byte) error {
+	for piece := range slices.Chunk(frames, writePiece) {
+		n, err := l.conn.Write(piece)
+		l.written.Add(int64(n))
 		if err != nil {
-			return sent, err
-		}
-	}
-	return sent, nil
-}
-
-// read returns the next reply, which is valid until the next read.
-func (l *link) read() (resp.Raw, error) {
-	for {
-		size, err := l.scanner.Scan(l.buf[l.start:l.end])
-		if err != nil {
-			return nil, err
-		}
-		if size > 0 {
-			reply := l.buf[l.start : l.start+size : l.start+size]
-			l.start += size
-			if l.start == l.end && len(l.buf) > keptBuffer {
-				l.buf, l.start, l.end = make([]byte, linkBuffer), 0, 0
-			}
-			return reply, nil
-		}
-		if err := l.fill(); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// reply is read for a link with no subscriptions, where a push is nobody's reply.
-func (l *link) reply() (resp.Raw, error) {
-	for {
-		if reply, err := l.read(); err != nil || reply[0] != '>' {
-			return reply, err
-		}
-	}
-}
-
-func (l *link) fill() error {
-	held := l.buf[l.start:l.end]
-	if l.end == len(l.buf) && (l.start == 0 || len(l.buf) < keptBuffer/8) {
-		l.buf = make([]byte, 2*len(l.buf))
-		l.start, l.end = 0, copy(l.buf, held)
-	} else if l.start > 0 {
-		l.start, l.end = 0, copy(l.buf, held)
-	}
-	for {
-		wait := l.timeout
-		if l.keepWaiting != nil {
-			wait = patience
-		}
-		_ = l.conn.SetReadDeadline(time.Now().Add(wait))
-		n, err := l.conn.Read(l.buf[l.end:])
-		l.end += n
-		if n > 0 {
-			return nil
-		}
-		if l.keepWaiting == nil || !errors.Is(err, os.ErrDeadlineExceeded) || !l.keepWaiting() {
 			return err
 		}
 	}
+	return nil
 }
 
 // stale reports whether Redis closed an idle link. A write sent on such a link
@@ -207,8 +171,18 @@ func (l *link) stale(now time.Time) bool {
 // close may be called from any goroutine. It resets the connection, so that
 // bytes which the kernel still holds cannot reach Redis after their callers were answered.
 func (l *link) close() {
+	if l.closed.Swap(true) {
+		return
+	}
 	if tcp, ok := l.socket.Conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}
 	_ = l.socket.Close()
+	l.up.descriptors.Add(-1)
+}
+
+// discard is close for the goroutine that reads the link, which also owns its buffer.
+func (l *link) discard() {
+	l.close()
+	l.release()
 }

@@ -23,10 +23,19 @@ type unit struct {
 	steps []call.Step
 	bytes int
 	words int
-	// body is set when a later command of some caller is already on its way, so that NOSCRIPT could not be retried in order.
-	body bool
-	// startsClock is set when no TIME directly precedes the unit.
-	startsClock bool
+	// needsScript is set when a later command of some caller is on its way too, so that NOSCRIPT could not be retried in order.
+	needsScript bool
+	framing
+}
+
+// framing is what the encoder has put around a unit's command, in the order of the replies.
+type framing struct {
+	// offset is where in its write the unit starts, and deep is set if it ends past Redis's first read.
+	offset int
+	deep   bool
+	// loads counts the SCRIPT LOADs before it, and startsClock is set if no TIME would otherwise precede it.
+	loads                           int
+	startsClock, witnessed, inMulti bool
 }
 
 type mergeKey struct {
@@ -41,8 +50,6 @@ type merger struct {
 	open map[mergeKey]int
 	// latest is the place of the latest unit in each slot, for the group being enqueued.
 	latest map[int]int
-	// introduced holds the scripts whose body has been sent. After a NOSCRIPT, merged calls are retried one by one.
-	introduced map[*scripts.Script]bool
 }
 
 func (m *merger) reset() {
@@ -59,7 +66,6 @@ func (m *merger) enqueue(jobs []*job, acrossKeys bool) {
 	if m.open == nil {
 		m.open = map[mergeKey]int{}
 		m.latest = map[int]int{}
-		m.introduced = map[*scripts.Script]bool{}
 	}
 	clear(m.latest)
 	// Most groups stay in one slot and on one script, so both maps are used only when that changes.
@@ -78,17 +84,13 @@ func (m *merger) enqueue(jobs []*job, acrossKeys bool) {
 			if open < max(previous, 0) || !m.units[open].join(j) {
 				open = m.add(j)
 				m.open[key] = open + 1
-				if !m.introduced[key.script] {
-					m.units[open].body = true
-					m.introduced[key.script] = true
-				}
 			}
 			at = open
 		} else {
 			at = m.add(j)
 		}
 		if previous >= 0 && previous != at {
-			m.units[previous].body = true
+			m.units[previous].needsScript = true
 		}
 		previous = at
 	}
@@ -98,7 +100,7 @@ func (m *merger) add(j *job) int {
 	at := len(m.units)
 	m.units = slices.Grow(m.units, 1)[:at+1]
 	u := &m.units[at]
-	*u = unit{jobs: u.jobs[:0], steps: u.steps[:0], body: j.retried}
+	*u = unit{jobs: u.jobs[:0], steps: u.steps[:0], needsScript: j.retried}
 	if j.call.Script != nil {
 		u.join(j)
 	} else {

@@ -3,8 +3,9 @@ package upstream
 import (
 	"bytes"
 	"errors"
-	"os"
 	"regexp"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
@@ -12,158 +13,177 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 )
 
-// oneRead is how much Redis takes from a socket before it serves other clients.
-// A timed call that reached past it would be blamed for their time.
-const oneRead = 16<<10 - 64
-
 var (
-	timeFrame   = resp.Command("TIME")
-	askingFrame = resp.Command("ASKING")
-	multiFrame  = resp.Command("MULTI")
-	execFrame   = resp.Command("EXEC")
-
 	keyLeft    = regexp.MustCompile(`non local key|hash slot is being migrated`)
 	errKeyLeft = errors.New("it stopped the script because the key's slot is migrating")
 )
 
-// pipeline sends enqueued jobs over one link as a pipeline, and finishes each exactly once.
+// pipeline is the jobs of one write to a link. It reads their replies, and finishes each job exactly once.
 type pipeline struct {
 	merger
-	encoder call.Encoder
-	buf     []byte
-
 	node *node
 	link *link
 	// byTime is false when Redis refuses TIME, and round trips must do.
 	byTime bool
 	sentAt time.Time
-	clock  int64
-	// demoted is set when the link leads to a replica; a new one may find the master behind the same name.
-	demoted bool
+	// afterIdle is set if the link had been unused for long enough to have been cut in silence.
+	afterIdle bool
+	// The write is size bytes, from where the link had written start.
+	start int64
+	size  int
+
+	// next is the unit being read, and atReply is set once all that precedes its own reply has been.
+	next    int
+	atReply bool
+	clock   int64
+	// objection is the first error in that lead: the witness's, or Redis's to MULTI or to a queued command.
+	objection resp.Raw
+	// ranOutside is set if MULTI was refused and its commands were not.
+	ranOutside bool
 }
 
-// run reports whether the link can be used again.
-func (p *pipeline) run(n *node, l *link) bool {
-	p.node, p.link, p.byTime, p.demoted = n, l, !n.timeRefused.Load(), false
-	var err error
-	rest := p.units
-	for len(rest) > 0 && err == nil {
-		count := p.encode(rest)
-		p.sentAt = time.Now()
-		var written int
-		if written, err = l.write(p.buf); err != nil && written == 0 {
-			break
-		}
-		for i := range rest[:count] {
-			if err == nil {
-				err = p.receive(&rest[i])
-			}
-			rest[i].finish(lost, err)
-		}
-		rest = rest[count:]
+var pipelines = sync.Pool{New: func() any { return new(pipeline) }}
+
+func newPipeline(n *node, l *link, groups ...*group) *pipeline {
+	p := pipelines.Get().(*pipeline)
+	*p = pipeline{merger: p.merger, node: n, link: l, byTime: !n.timeRefused.Load(), sentAt: time.Now(), start: l.written.Load()}
+	calls := 0
+	for _, g := range groups {
+		calls += len(g.jobs)
+		p.enqueue(g.jobs, !n.up.keysApart.Load())
 	}
-	for i := range rest {
-		rest[i].finish(notRun, err)
-	}
+	n.up.metrics.BatchSize.Observe(float64(calls))
+	return p
+}
+
+func (p *pipeline) recycle() {
 	p.reset()
-	if cap(p.buf) > 2*keptBuffer {
-		p.buf, p.encoder = nil, call.Encoder{}
-	}
-	l.lastUsed = time.Now()
-	if err != nil && l.keepWaiting == nil {
-		n.up.metrics.UpstreamErrors.WithLabelValues("link").Inc()
-		n.up.lookAgain.raise()
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			n.markDown(err)
-		}
-	}
-	return err == nil && !p.demoted
+	*p = pipeline{merger: p.merger}
+	pipelines.Put(p)
 }
 
-// finish hands u's jobs back, those without a reply in the given state.
-func (u *unit) finish(otherwise state, cause error) {
-	for _, j := range u.jobs {
-		if j.state == inTransit {
-			j.state, j.cause = otherwise, cause
+// current returns the first job of the unit being read.
+func (p *pipeline) current() *job { return p.units[p.next].jobs[0] }
+
+// receive reads the remaining replies. After errLarge, the current job's reply is next on the link.
+func (p *pipeline) receive() error {
+	for p.next < len(p.units) {
+		u := &p.units[p.next]
+		if err := p.readLead(u); err != nil {
+			return err
 		}
+		limit := unlimited // Only calls with short replies merge.
+		if len(u.jobs) == 1 {
+			limit = u.jobs[0].group.room()
+		}
+		reply, err := p.link.replyUpTo(limit)
+		if err != nil {
+			return err
+		}
+		p.deliver(u, reply)
+		if err := p.complete(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// complete finishes the current unit, whose reply has been read.
+func (p *pipeline) complete() (err error) {
+	u := &p.units[p.next]
+	if u.jobs[0].call.Timed {
+		err = p.measure(u)
+	}
+	p.next++
+	p.atReply = false
+	p.objection = nil
+	p.ranOutside = false
+	for _, j := range u.jobs {
 		j.finish()
 	}
+	return err
 }
 
-// queued returns how many commands a job sends between MULTI and EXEC, or -1 for no transaction.
-// A client's script on a cluster gets one: only there does a true redirect differ from the script's own error.
-func (p *pipeline) queued(c *call.Call) int {
-	switch {
-	case c.Transaction:
-		return c.Queued
-	case c.UserScript && c.Script == nil && p.node.up.Cluster():
-		return 1
-	}
-	return -1
-}
-
-// encode fills p.buf with as many units as should go in one write, and returns how many.
-func (p *pipeline) encode(units []unit) int {
-	p.buf = p.buf[:0]
-	clockRuns := false
-	for i := range units {
-		u, before := &units[i], len(p.buf)
-		j := u.jobs[0]
-		timed := j.call.Timed && p.byTime
-		u.startsClock = timed && !clockRuns
-		if u.startsClock {
-			p.buf = append(p.buf, timeFrame...)
+// abandon finishes the units from the given one on without a reply. Those past the link's first written bytes surely did not run.
+func (p *pipeline) abandon(from int, written int64, cause error) {
+	for i := from; i < len(p.units); i++ {
+		u := &p.units[i]
+		state := lost
+		if p.start+int64(u.offset) >= written {
+			state = notRun
 		}
-		if j.asking {
-			p.buf = append(p.buf, askingFrame...)
-		}
-		switch {
-		case j.call.Script != nil:
-			p.buf = p.encoder.Append(p.buf, u.steps, u.body)
-		case p.queued(j.call) >= 0:
-			p.buf = append(append(append(p.buf, multiFrame...), j.call.Frame...), execFrame...)
-		default:
-			p.buf = append(p.buf, j.call.Frame...)
-		}
-		clockRuns = timed
-		if timed {
-			p.buf = append(p.buf, timeFrame...)
-		}
-		if i > 0 && len(p.buf) > oneRead && (timed || len(p.buf) > keptBuffer) {
-			p.buf = p.buf[:before]
-			return i
+		for _, j := range u.jobs {
+			j.miss(state, cause)
 		}
 	}
-	return len(units)
+	p.units = p.units[:from]
 }
 
-func (p *pipeline) receive(u *unit) error {
+// readLead reads the replies that come before u's own, unless that is done.
+func (p *pipeline) readLead(u *unit) error {
+	if p.atReply {
+		return nil
+	}
+	p.atReply = true
 	j := u.jobs[0]
+	for range u.loads {
+		reply, err := p.link.reply()
+		if err != nil {
+			return err
+		}
+		if string(reply.Word()) == "NOPERM" {
+			p.node.pinsScripts.Store(false)
+		}
+	}
 	if u.startsClock {
 		if err := p.readClock(); err != nil {
 			return err
 		}
 	}
-	if j.asking {
-		if _, err := p.link.reply(); err != nil {
+	if u.witnessed {
+		if err := p.skipAsking(j); err != nil {
+			return err
+		}
+		if _, err := p.readObjection(); err != nil {
 			return err
 		}
 	}
-	if queued := p.queued(j.call); queued >= 0 {
-		if err := p.receiveTransaction(j, queued); err != nil {
-			return err
-		}
-	} else if reply, err := p.link.reply(); err != nil {
+	if err := p.skipAsking(j); err != nil || !u.inMulti {
 		return err
-	} else if j.call.Script != nil {
-		p.distribute(u, reply)
-	} else {
-		p.answer(j, reply, !j.call.UserScript)
 	}
-	if j.call.Timed {
-		return p.measure(u)
+	return p.readQueuing(j)
+}
+
+func (p *pipeline) skipAsking(j *job) (err error) {
+	if j.asking {
+		_, err = p.link.reply()
 	}
-	return nil
+	return err
+}
+
+func (p *pipeline) readObjection() (objects bool, err error) {
+	reply, err := p.link.reply()
+	if reply.IsError() && p.objection == nil {
+		p.objection = slices.Clone(reply)
+	}
+	return reply.IsError(), err
+}
+
+func (p *pipeline) readQueuing(j *job) error {
+	multiRefused, err := p.readObjection()
+	queued := j.call.Queued
+	if !j.call.Transaction || j.watched != nil {
+		queued++
+	}
+	for ; queued > 0 && err == nil; queued-- {
+		var refused bool
+		refused, err = p.readObjection()
+		p.ranOutside = p.ranOutside || (multiRefused && (j.call.UserScript || !refused))
+	}
+	if !multiRefused && p.link.watching {
+		p.link.watching = false
+	}
+	return err
 }
 
 func (p *pipeline) readClock() error {
@@ -174,37 +194,64 @@ func (p *pipeline) readClock() error {
 
 func (p *pipeline) measure(u *unit) error {
 	var took time.Duration
-	if before := p.clock; !p.byTime {
-		took = time.Since(p.sentAt)
-	} else if err := p.readClock(); err != nil || before == 0 || p.clock < before {
-		return err
-	} else {
+	if p.byTime {
+		before := p.clock
+		if err := p.readClock(); err != nil || before == 0 || p.clock < before {
+			return err
+		}
 		took = time.Duration(p.clock-before) * time.Microsecond
+	} else {
+		took = time.Since(p.sentAt)
 	}
 	for i, j := range u.jobs {
 		if j.state == answered {
-			j.call.Took, j.call.Sharers, j.call.Leads = took, len(u.jobs), i == 0
+			j.call.Took = took
+			j.call.Sharers = len(u.jobs)
+			j.call.Leads = i == 0
+			j.call.Doubtful = u.deep
 		}
 	}
 	return nil
 }
 
+// deliver gives the jobs of u their replies.
+func (p *pipeline) deliver(u *unit, reply resp.Raw) {
+	switch j := u.jobs[0]; {
+	case j.call.Script != nil:
+		p.distribute(u, reply)
+	case u.inMulti:
+		p.deliverExec(j, reply)
+	case u.witnessed:
+		p.answer(j, reply, bytes.Equal(reply, p.objection))
+	default:
+		p.answer(j, reply, !j.call.UserScript)
+	}
+}
+
 // answer gives j its reply. An error that Redis itself made, and no script, may prove that j did not run.
 func (p *pipeline) answer(j *job, reply resp.Raw, fromRedis bool) {
-	j.call.Reply, j.state = j.group.keep(reply), answered
+	j.call.Reply = j.group.keep(reply)
+	j.state = answered
 	if !reply.IsError() {
 		return
-	} else if !fromRedis {
+	}
+	if !fromRedis {
 		// This is no reason to resend, but clients that send only scripts must not be kept on a replica.
-		p.demoted = p.demoted || bytes.Contains(reply, []byte("READONLY You can't write"))
+		if bytes.Contains(reply, []byte("READONLY You can't write")) {
+			p.link.spent.Store(true)
+		}
 		return
 	}
 	switch string(reply.Word()) {
 	case "READONLY":
-		j.state, p.demoted = turnedAway, true
+		j.state = turnedAway
+		p.link.spent.Store(true)
 	case "MOVED", "ASK", "TRYAGAIN", "CLUSTERDOWN", "LOADING", "MASTERDOWN":
 		j.state = turnedAway
 	case "ERR":
+		if bytes.HasPrefix(reply, []byte("-ERR Protocol error")) { // Redis hangs up after it.
+			p.link.spent.Store(true)
+		}
 		// A key that is deleted or expires during a script, while its slot migrates, counts as moved from then on.
 		if j.call.Script != nil && !j.call.UserScript && keyLeft.Match(reply) {
 			j.state, j.cause = lost, errKeyLeft
@@ -214,8 +261,9 @@ func (p *pipeline) answer(j *job, reply resp.Raw, fromRedis bool) {
 
 // distribute hands out the reply of a script call: one element a step, or an error for the call as a whole.
 func (p *pipeline) distribute(u *unit, reply resp.Raw) {
+	up := p.node.up
 	if len(u.jobs) > 1 {
-		p.node.up.metrics.MergedCalls.Add(float64(len(u.jobs)))
+		up.metrics.MergedCalls.Add(float64(len(u.jobs)))
 	}
 	if n, replies := reply.Open(); n == len(u.steps) {
 		jobs := u.jobs
@@ -240,11 +288,11 @@ func (p *pipeline) distribute(u *unit, reply resp.Raw) {
 	word := string(reply.Word())
 	// Redis checks slots and permissions before it runs a script, and one caller's key must not fail the others.
 	onlyMerged := len(u.steps) > 1 && (word == "CROSSSLOT" || word == "NOPERM")
-	if onlyMerged && word == "CROSSSLOT" && !p.node.up.keysApart.Swap(true) {
-		p.node.up.log.Info("the upstream keeps slots apart, so calls on different slots are no longer merged")
+	if onlyMerged && word == "CROSSSLOT" && !up.keysApart.Swap(true) {
+		up.log.Info("the upstream keeps slots apart, so calls on different slots are no longer merged")
 	}
 	for _, j := range u.jobs {
-		j.shared = len(u.steps) > 1
+		j.merged = len(u.steps) > 1
 		p.answer(j, reply, true)
 		if onlyMerged || word == "NOSCRIPT" {
 			j.state = turnedAway
@@ -252,38 +300,27 @@ func (p *pipeline) distribute(u *unit, reply resp.Raw) {
 	}
 }
 
-func (p *pipeline) receiveTransaction(j *job, queued int) error {
-	var firstError resp.Raw
-	opened, ranOutside := false, false
-	for i := range 1 + queued {
-		reply, err := p.link.reply()
-		if err != nil {
-			return err
-		}
-		if reply.IsError() && firstError == nil {
-			firstError = bytes.Clone(reply)
-		}
-		opened = opened || (i == 0 && !reply.IsError())
-		ranOutside = ranOutside || (!opened && i > 0 && (j.call.UserScript || !reply.IsError()))
-	}
-	reply, err := p.link.reply()
-	if err != nil {
-		return err
-	}
-	p.link.watching = p.link.watching && !opened
+func (p *pipeline) deliverExec(j *job, reply resp.Raw) {
+	n, replies := reply.Open()
 	switch {
-	case ranOutside:
-		j.state, j.cause = lost, errors.New("it refused MULTI: "+string(firstError.Text()))
-	case firstError != nil:
-		p.answer(j, firstError, true)
+	case p.ranOutside:
+		j.state, j.cause = lost, errors.New("it refused MULTI: "+string(p.objection.Text()))
+	case p.objection != nil:
+		p.answer(j, p.objection, true)
 		if j.state == answered && j.call.Transaction {
-			j.call.Reply = resp.Error(errs.ExecAbort(string(firstError.Text())).Error())
+			j.call.Reply = resp.Error(errs.ExecAbort(string(p.objection.Text())).Error())
+		} else if string(p.objection.Word()) == "OOM" { // The script by itself may be allowed.
+			p.node.outOfMemory.Store(true)
+			j.state = turnedAway
 		}
-	case reply.IsList() && !j.call.Transaction:
-		_, replies := reply.Open()
+	case n > 0 && !j.call.Transaction:
 		p.answer(j, replies.Next(), false)
+	case n > 0 && j.watched != nil:
+		replies.Next()
+		p.answer(j, append(resp.AppendHeader(nil, '*', int64(n-1)), replies...), true)
 	default:
 		p.answer(j, reply, true)
 	}
-	return nil
 }
+
+func isFull(reply resp.Raw) bool { return bytes.Contains(reply, []byte("max number of clients")) }

@@ -1,11 +1,9 @@
 package upstream
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -14,122 +12,154 @@ import (
 	"github.com/atomgate/atomgate/internal/errs"
 )
 
-// recover finishes a batch whose first try left jobs without an answer. Two
-// rules hold: a write that may have run is never sent again, and no job is sent
-// again once a later one of its slot may have run.
-func (b *Batch) recover() {
-	masters := b.up.masters.Load()
-	for _, j := range b.round {
-		j.slot = masters.slotOf(j.call.Key) // The first try may have come before the cluster was known.
-	}
-	queues := triage(b.round)
+// maxLosses is how often a read may be sent and get no reply: it may be what breaks its link.
+const maxLosses = 2
 
-	// Each round tries the earliest job of each slot, the last of its queue, so none can overtake another.
-	var round []*job
-	for stalls := 0; ; stalls++ {
-		round = round[:0]
-		for slot, queue := range queues {
-			if next := queue[len(queue)-1]; b.prepare(next) {
-				round = append(round, next)
-			} else {
-				for _, j := range queue {
-					j.giveUp(next.why())
-				}
-				delete(queues, slot)
-			}
+// retry gives jobs that have no answer another try, or their final outcome. Two rules hold: a write that
+// may have run is never sent again, and no job is sent again once a later one of its slot may have run.
+func (b *Batch) retry() {
+	b.renewDeadline()
+	masters := b.up.masters.Load()
+	var open []*job
+	for i := range b.jobs[b.awaited:] {
+		j := &b.jobs[b.awaited+i]
+		j.slot = masters.slotOf(j.call.Key) // The first try may have come before the cluster was known.
+		if j.state == lost {
+			b.Caller.noteHeavy()
 		}
-		if len(round) == 0 {
-			return
-		}
-		if stalls > 1 {
-			sleep(b.context(), min(time.Millisecond<<min(stalls, 5), time.Until(b.deadline)/2))
-		}
-		b.send(round)
-		for slot, queue := range queues {
-			if j := queue[len(queue)-1]; j.mayHaveRun() {
-				j.conclude()
-				if j.state == answered { // A long pipeline, sent again call by call, must not run out of time while Redis answers.
-					b.deadline = time.Now().Add(b.up.target.timeout)
-				}
-				queues[slot] = queue[:len(queue)-1]
-				stalls = -1
-				if len(queue) == 1 {
-					delete(queues, slot)
-				}
-			}
-		}
+		open = append(open, j)
+	}
+	b.round = b.round[:0]
+	for _, queue := range triage(open) {
+		b.choose(queue)
+	}
+	if len(b.round) == 0 {
+		return
+	}
+	if b.stalls > 1 {
+		sleep(b.context(), min(time.Millisecond<<min(b.stalls, 5), time.Until(b.deadline)/2))
+	}
+	b.retries++
+	b.stalls++
+	b.sendRound()
+}
+
+// renewDeadline makes upstream.timeout measure a lack of progress: not a long first try, nor a long pipeline that is sent again call by call.
+func (b *Batch) renewDeadline() {
+	var progressed, timedOut bool
+	for _, j := range b.round {
+		progressed = progressed || j.state == answered
+		timedOut = timedOut || (j.state != answered && j.state != turnedAway && isTimeout(j.cause))
+	}
+	if b.Session != nil && b.Session.blocking {
+		// The wait before a redirect was Redis's. A blocked read that is lost is not sent again, since it would miss what came between.
+		j := b.round[0]
+		progressed = j.state == turnedAway && b.Session.waited
+		timedOut = timedOut || j.state == lost
+	}
+	if progressed {
+		b.stalls = 0
+	}
+	if (progressed || b.retries == 0) && !timedOut {
+		b.deadline = time.Now().Add(b.up.target.timeout)
 	}
 }
 
-// triage concludes the jobs that get no other try, and returns the rest by slot, the latest first.
+// triage concludes the jobs that get no other try, and returns the rest by slot, in order.
 func triage(jobs []*job) map[int][]*job {
 	queues := map[int][]*job{}
 	overtaken := map[int]bool{}
 	for _, j := range slices.Backward(jobs) {
 		switch {
-		case j.mayHaveRun():
+		case j.state == failed:
+		case j.state == answered:
 			overtaken[j.slot] = true
-			j.conclude()
+		case j.state == lost && !j.call.ReadOnly:
+			overtaken[j.slot] = true
+			j.fail(call.Unknown, j.why())
 		case overtaken[j.slot]:
-			j.giveUp(j.why() + ", and a later command of this connection has already run")
+			j.fail(call.NotRun, j.why()+", and a later command of this connection has already run")
+		case j.losses == maxLosses:
+			j.fail(call.NotRun, j.why()+", twice; if its reply is large, see Redis's client-output-buffer-limit")
 		default:
 			queues[j.slot] = append(queues[j.slot], j)
 		}
 	}
+	for _, queue := range queues {
+		slices.Reverse(queue)
+	}
 	return queues
 }
 
-func (b *Batch) context() context.Context {
-	if b.session != nil {
-		return b.session.ctx
-	}
-	return b.up.ctx
-}
-
-func (j *job) mayHaveRun() bool { return j.state == answered || (j.state == lost && !j.call.ReadOnly) }
-
-func (j *job) conclude() {
-	if j.state == lost {
-		j.call.Fail(call.Unknown, j.why())
-	}
-}
-
-func (j *job) giveUp(cause string) { j.call.Fail(call.NotRun, cause) }
-
-// prepare readies a job that did not run for another try, or reports that it gets none.
-func (b *Batch) prepare(j *job) bool {
-	u := b.up
-	if j.node == nil {
-		if o := u.discoveryHealth.Load(); o != nil {
-			j.cause = o.cause
+// choose adds the earliest job of a slot to the round, so that none can overtake another. Reads that
+// Redis has not objected to go together, as on their first try.
+func (b *Batch) choose(queue []*job) {
+	first := queue[0]
+	if !b.mayRetry(first) {
+		why := first.why()
+		for _, j := range queue {
+			j.fail(call.NotRun, why)
 		}
+		return
 	}
-	// A last try that had no time left to be sent must not hide why the earlier ones were turned away.
-	if j.state == notRun && j.call.Reply.IsError() && j.node != nil && j.node.usable() == nil && time.Now().After(b.deadline) {
-		j.state = turnedAway
+	if slices.ContainsFunc(queue, func(j *job) bool { return !j.call.ReadOnly || j.state == turnedAway }) {
+		queue = queue[:1]
+	}
+	for _, j := range queue {
+		b.prepare(j)
+	}
+	b.round = append(b.round, queue...)
+}
+
+func (j *job) fail(outcome call.Outcome, cause string) {
+	j.state = failed
+	j.call.Fail(outcome, cause)
+}
+
+func (b *Batch) mayRetry(j *job) bool {
+	u := b.up
+	if o := u.discoveryHealth.Load(); j.node == nil && o != nil {
+		j.cause = o.cause
 	}
 	next := u.masters.Load().owner(j.slot, j.call.Addr)
+	if b.Patient && next != nil && next.stalled() {
+		b.deadline = time.Now().Add(u.target.timeout)
+		return b.context().Err() == nil
+	}
+	timeIsUp := time.Until(b.deadline) < time.Millisecond
+	// A last try that had no time left to be sent must not hide why the earlier ones were turned away.
+	if timeIsUp && j.state == notRun && j.call.Reply.IsError() && j.node != nil && j.node.usable() == nil {
+		j.state = turnedAway
+	}
 	switch {
-	case b.context().Err() != nil, u.ctx.Err() != nil, time.Until(b.deadline) < time.Millisecond, b.session != nil && b.session.pinned:
+	case timeIsUp, b.context().Err() != nil, u.ctx.Err() != nil, b.Session != nil && b.Session.pinned:
 		return false
-	case next == nil && u.discoveryHealth.hopeless(u.target.timeout), next != nil && next == j.node && !next.alive():
-		return false
+	case next == nil:
+		return !u.discoveryHealth.hopeless(u.target.timeout)
 	}
-	shared := j.shared
-	j.retried, j.target, j.asking, j.shared = true, nil, false, false
+	return next != j.node || next.alive()
+}
+
+// prepare readies a job for another try.
+func (b *Batch) prepare(j *job) {
+	u, merged := b.up, j.merged
+	j.retried = true
+	j.target = nil
+	j.asking, j.merged = false, false
 	if j.state != turnedAway {
-		return true
+		return
 	}
-	kind, words := "refused", strings.Fields(string(j.call.Reply.Text()))
+	kind := "refused"
+	words := strings.Fields(string(j.call.Reply.Text()))
 	// Redis 6.2 answers ASK if any key has left. Following it with a key that has not would make a second copy.
-	if len(words) == 3 && (words[0] == "MOVED" || words[0] == "ASK" && !shared) {
-		kind, j.target = "redirect", u.member(words[2], j.node)
+	if len(words) == 3 && (words[0] == "MOVED" || words[0] == "ASK" && !merged) {
+		kind = "redirect"
+		j.target = u.member(words[2], j.node)
 		j.asking = j.target != nil && words[0] == "ASK"
 	}
 	u.metrics.UpstreamErrors.WithLabelValues(kind).Inc()
 	u.lookAgain.raise()
 	j.node.kick.raise()
-	return true
 }
 
 // why says what happened to a job's last try.
@@ -141,8 +171,13 @@ func (j *job) why() string {
 	if j.node != nil {
 		where += " at " + j.node.addr
 	}
-	if j.state == lost {
+	switch {
+	case j.state == lost:
 		return "no reply came from " + where + " (" + plain(j.cause) + ")"
+	case j.node != nil && j.node.usable() == nil && !isTimeout(j.cause):
+		return "no connection could be opened to " + where + " (" + plain(j.cause) + ")"
+	case isTimeout(j.cause):
+		return where + " does not answer (" + plain(j.cause) + ")"
 	}
 	return where + " cannot be reached (" + plain(j.cause) + ")"
 }
@@ -150,10 +185,10 @@ func (j *job) why() string {
 // plain words a network error without its addresses.
 func plain(err error) string {
 	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
+	case isTimeout(err):
 		return "upstream.timeout passed"
 	case errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed):
-		return "the connection was closed"
+		return errLinkClosed.Error()
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err

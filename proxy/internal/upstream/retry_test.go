@@ -25,7 +25,9 @@ func tried(text string) *job {
 	case "unsent":
 		j.state = notRun
 	case "lost":
-		j.state = lost
+		j.state, j.losses = lost, 1
+	case "lost-twice":
+		j.state, j.losses = lost, 2
 	}
 	return j
 }
@@ -33,10 +35,11 @@ func tried(text string) *job {
 func TestWhatIsTriedAgain(t *testing.T) {
 	names := map[call.Outcome]string{call.Answered: "done", call.NotRun: "unavailable", call.Unknown: "uncertain"}
 	for tries, want := range map[string]string{
-		"write:unsent":  "again",
-		"write:refused": "again",
-		"write:lost":    "uncertain",
-		"read:lost":     "again",
+		"write:unsent":              "again",
+		"write:refused":             "again",
+		"write:lost":                "uncertain",
+		"read:lost":                 "again",
+		"read:lost-twice read:lost": "unavailable again",
 		"write:answered write:refused write:refused": "done again again",
 		"write:lost read:lost":                       "uncertain again",
 		"read:lost write:unsent":                     "again again",

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
@@ -20,13 +19,16 @@ var (
 // Session is a connection of one client's own, for commands that block or that
 // leave state on it. It follows the same rules on retries as the lanes.
 type Session struct {
-	up       *Upstream
-	ctx      context.Context
-	node     *node
-	link     *link
-	pipeline pipeline
+	up   *Upstream
+	ctx  context.Context
+	node *node
+	link *link
+	// unhook stops the watch on what would close the link during a call.
+	unhook func()
 
 	pinned, blocking bool
+	// waited is set if the last try was with Redis for longer than a refusal takes.
+	waited bool
 	// asked is the key that an ASK led here. Of other keys in its slot, the old owner may still hold some.
 	asked []byte
 }
@@ -34,98 +36,107 @@ type Session struct {
 // NewSession returns a session that has no connection yet. When ctx ends, a call in progress is cut off.
 func (u *Upstream) NewSession(ctx context.Context) *Session { return &Session{up: u, ctx: ctx} }
 
-// Do sends one call.
-func (s *Session) Do(mode Mode, c *call.Call) {
-	if c.Transaction && s.pinned && s.asked != nil {
-		s.doImporting(mode, c)
-		return
-	}
-	s.do(mode, c)
+// NewBlockingSession returns a session whose calls wait until Redis answers, or is known to be gone.
+func (u *Upstream) NewBlockingSession(ctx context.Context) *Session {
+	return &Session{up: u, ctx: ctx, blocking: true}
 }
 
-// doImporting runs a transaction on a node that is importing its slot. Such a
-// node takes any lone key on trust, but several only if it holds them all, so
-// naming the watched key keeps the transaction off keys that have not arrived.
-func (s *Session) doImporting(mode Mode, c *call.Call) {
-	frame := c.Frame
-	c.Frame, c.Queued = slices.Concat(resp.Command([]byte("EXISTS"), s.asked), frame), c.Queued+1
-	s.do(mode, c)
-	c.Frame, c.Queued = frame, c.Queued-1
-	if n, replies := c.Reply.Open(); n > 0 {
-		replies.Next()
-		c.Reply = append(resp.AppendHeader(nil, '*', int64(n-1)), replies...)
-	}
+// Do sends one call, and holds its reply whole.
+func (s *Session) Do(mode Mode, c *call.Call) { s.up.do(Route{Mode: mode, Session: s}, c) }
+
+// DoPatiently is Do for a call that sits out a stall of Redis, until ctx ends. It gets upstream.timeout in any case.
+func (s *Session) DoPatiently(ctx context.Context, mode Mode, c *call.Call) {
+	patience, cancel := s.up.patience(ctx)
+	defer cancel()
+	usual := s.ctx
+	s.ctx, s.blocking = patience, true
+	s.up.do(Route{Mode: mode, Session: s, Patient: true}, c)
+	s.ctx, s.blocking = usual, false
 }
 
-func (s *Session) do(mode Mode, c *call.Call) {
-	b := Batch{session: s}
-	b.Add(c)
-	b.Do(s.up, mode)
-	if !s.pinned {
-		s.asked = nil
-		if b.jobs[0].asking {
-			s.asked = bytes.Clone(c.Key)
-		}
-	}
-}
-
-// Block sends one call that may wait for as long as Redis stays healthy.
-func (s *Session) Block(mode Mode, c *call.Call) {
-	s.blocking = true
-	s.Do(mode, c)
-	s.blocking = false
-}
-
-// Pin makes later calls use this very connection or fail with UNAVAILABLE.
+// Pin makes later calls use this very connection or not run.
 func (s *Session) Pin() { s.pinned = true }
 
 // Watch sends a WATCH and pins the session.
 func (s *Session) Watch(mode Mode, c *call.Call) {
 	s.Do(mode, c)
 	if s.link != nil && !c.Failed() {
-		s.pinned, s.link.watching = true, true
+		s.pinned = true
+		s.link.watching = true
 	}
 }
 
 // Close lets others use the connection.
 func (s *Session) Close() {
-	if s.link != nil && s.link.watching {
-		stop := context.AfterFunc(s.up.ctx, s.link.close)
-		if reply, err := s.link.ask(unwatchFrame); !stop() || err != nil || reply.IsError() {
-			s.hangUp()
-			return
-		}
-		s.link.watching = false
+	l := s.link
+	if l == nil {
+		return
 	}
-	if s.link != nil {
-		s.node.giveBack(s.link)
-		s.link = nil
+	s.link = nil
+	if l.watching {
+		stop := context.AfterFunc(s.up.ctx, l.close)
+		reply, err := l.ask(unwatchFrame)
+		if !stop() || err != nil || reply.IsError() {
+			l.close()
+		}
+		l.watching = false
+	}
+	s.node.giveBack(l)
+}
+
+// route keeps a job on the pinned connection.
+func (s *Session) route(j *job) *node {
+	j.asking = s.asked != nil && bytes.Equal(j.call.Key, s.asked)
+	if j.call.Transaction {
+		j.watched = s.asked
+	}
+	return s.node
+}
+
+func (s *Session) carry(g *group) {
+	if err := s.connect(g.node, g.batch.Mode); err != nil {
+		s.hangUp()
+		g.turnBack(err)
+		return
+	}
+	l := s.link
+	// Only closing the connection makes Redis forget a blocked command.
+	stopOnEnd := context.AfterFunc(s.ctx, l.close)
+	stopOnGone := func() bool { return true }
+	if s.blocking {
+		l.timer().stop()
+		stopOnGone = context.AfterFunc(s.node.life(), l.close)
+	}
+	s.unhook = func() {
+		ended := !stopOnEnd()
+		if gone := !stopOnGone(); gone || ended {
+			l.close()
+		}
+	}
+	g.sendOn(l)
+}
+
+// landed follows the last reply of a group, or the loss of the link.
+func (s *Session) landed(g *group) {
+	s.unhook()
+	s.waited = time.Since(g.own.sentAt) > s.up.target.timeout/2
+	if s.link.closed.Load() {
+		s.hangUp()
+	} else if s.blocking {
+		s.link.timer().start()
+	}
+	if !s.pinned {
+		s.asked = nil
+		if j := g.jobs[0]; j.asking {
+			s.asked = bytes.Clone(j.call.Key)
+		}
 	}
 }
 
 func (s *Session) hangUp() {
 	if s.link != nil {
-		s.link.close()
+		s.link.discard()
 		s.link = nil
-	}
-}
-
-func (s *Session) carry(g *group) {
-	if err := s.connect(g.node, g.batch.mode); err != nil {
-		s.hangUp()
-		g.turnBack(err)
-		return
-	}
-	if s.blocking {
-		s.link.keepWaiting = s.node.alive
-	}
-	// Only closing the connection makes Redis forget a blocked command.
-	stop := context.AfterFunc(s.ctx, s.link.close)
-	s.pipeline.enqueue(g.jobs, !s.up.keysApart.Load())
-	healthy := s.pipeline.run(s.node, s.link)
-	s.link.keepWaiting = nil
-	if !stop() || !healthy {
-		s.hangUp()
 	}
 }
 
@@ -133,72 +144,26 @@ func (s *Session) connect(n *node, mode Mode) (err error) {
 	switch {
 	case s.ctx.Err() != nil:
 		return s.ctx.Err()
-	case s.pinned && (s.link == nil || n.usable() != nil || s.link.stale(time.Now())):
-		return errUnpinned
 	case !s.pinned:
 		s.Close()
-		if s.link, err = n.borrow(s.ctx, mode); err != nil {
-			return err
-		}
 		s.node = n
-	}
-	if s.link.mode == mode {
+		s.link, err = n.borrow(s.ctx, mode)
+		return err
+	case s.link == nil || n.usable() != nil || s.link.stale(time.Now()):
+		return errUnpinned
+	case s.link.mode == mode:
 		return nil
 	}
 	defer context.AfterFunc(s.ctx, s.link.close)()
 	return s.link.enter(mode)
 }
 
-// Stream is a connection for subscriptions. One goroutine may Send while another Reads.
-type Stream struct {
-	link *link
-	up   *Upstream
-}
-
-// Owner names the master that serves key, or that keyless commands go to. It is "" if there is none.
-func (u *Upstream) Owner(key []byte) string {
-	masters := u.masters.Load()
-	if n := masters.owner(masters.slotOf(key), ""); n != nil {
-		return n.addr
-	}
-	return ""
-}
-
-// OpenStream connects to the master that Owner named. Its error is worded for clients.
-func (u *Upstream) OpenStream(ctx context.Context, addr string, mode Mode) (*Stream, error) {
-	j := job{node: u.masters.Load().owner(anySlot, addr), cause: errNoOwner}
-	if j.node != nil {
-		var l *link
-		if j.cause = j.node.usable(); j.cause == nil {
-			l, j.cause = j.node.dial(ctx, mode)
-		}
-		if j.cause == nil {
-			l.keepWaiting = j.node.alive
-			return &Stream{l, u}, nil
-		}
-	}
-	return nil, errs.Unavailable(j.why())
-}
-
-// Send writes encoded commands.
-func (s *Stream) Send(frames []byte) error {
-	defer context.AfterFunc(s.up.ctx, s.link.close)()
-	_, err := s.link.write(frames)
-	return err
-}
-
-// Read returns the next reply or message, which is valid until the next Read.
-func (s *Stream) Read() (resp.Raw, error) { return s.link.read() }
-
-// Close ends the connection, and any Read on it.
-func (s *Stream) Close() { s.link.close() }
-
 // CheckDB returns Redis's error, if any, for selecting a database. If Redis could not be asked, the error says why.
 func (u *Upstream) CheckDB(db int) (asked bool, err error) {
 	if int64(db) <= u.highestDB.Load() {
 		return true, nil
 	}
-	j := job{node: u.masters.Load().owner(anySlot, ""), cause: errNoOwner}
+	j := job{node: u.masters.Load().owner(anySlot, ""), state: notRun}
 	if j.node == nil {
 		return false, errs.Unavailable(u.Trouble())
 	}

@@ -27,7 +27,7 @@ type Dialer func(ctx context.Context, network, addr string) (net.Conn, error)
 
 // Target is where Redis is and how to get in.
 type Target struct {
-	// Dial may be replaced before Open.
+	// Dial may be replaced before New.
 	Dial Dialer
 
 	cfg     *config.Config

@@ -1,10 +1,11 @@
 // Package upstream gets calls to Redis and their replies back, at most once and in order.
 //
 // go-redis reads the URL, dials (TLS included), asks the sentinels and maps the
-// cluster. Calls then travel as bytes over those connections: a Batch is split
-// by node into groups, a lane's worker puts many clients' groups on one
-// pipeline, merging script calls where it can, and recover retries only what
-// surely did not run. A Session or Stream is a connection of one client's own.
+// cluster. Calls then travel as bytes over those links. A Batch is split by node
+// into groups. A small group joins other clients' in a lane, which merges their
+// script calls and writes them to its trunk; one that could hold up or break a
+// trunk borrows a link for itself. Only what surely did not run is tried again.
+// A Session or Stream is a link that a client keeps.
 package upstream
 
 import (
@@ -19,7 +20,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
+	"github.com/atomgate/atomgate/proxy/internal/socket"
 )
 
 // Upstream is the Redis behind the sidecar: one server, a Sentinel group or a cluster.
@@ -27,9 +30,13 @@ type Upstream struct {
 	target  *Target
 	log     *slog.Logger
 	metrics *metrics.Metrics
-	ctx     context.Context
-	stop    context.CancelFunc
-	tasks   sync.WaitGroup
+	// memory is the account of the links' buffers.
+	memory      *memory.Account
+	descriptors *socket.Descriptors
+
+	ctx   context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
 
 	masters         atomic.Pointer[topology]
 	discoveryHealth health
@@ -47,19 +54,26 @@ type Upstream struct {
 	nodes map[string]*node
 }
 
-// Open makes a first attempt to reach Redis, and keeps trying until Close.
-func Open(target *Target, log *slog.Logger, m *metrics.Metrics) *Upstream {
-	u := &Upstream{target: target, log: log, metrics: m, lookAgain: newSignal(), learnAgain: newSignal(), nodes: map[string]*node{}}
+// New returns an upstream that has not been dialled.
+func New(target *Target, log *slog.Logger, m *metrics.Metrics, buffers *memory.Budget, descriptors *socket.Descriptors) *Upstream {
+	u := &Upstream{
+		target: target, log: log, metrics: m, memory: buffers.Open(nil), descriptors: descriptors,
+		lookAgain: newSignal(), learnAgain: newSignal(), nodes: map[string]*node{},
+	}
 	u.ctx, u.stop = context.WithCancel(context.Background())
+	return u
+}
+
+// Start makes a first attempt to reach Redis, and keeps trying until Close.
+func (u *Upstream) Start() {
 	d := &discovery{Upstream: u, nodeClients: map[string]*redis.Client{}}
-	if sentinels := len(target.cfg.Upstream.Sentinel.Addrs); sentinels > 0 {
+	if sentinels := len(u.target.cfg.Upstream.Sentinel.Addrs); sentinels > 0 {
 		d.sentinels = make([]*redis.SentinelClient, sentinels)
 	}
 	d.look()
 	u.learn()
 	u.tasks.Go(d.run)
 	u.tasks.Go(u.keepLearning)
-	return u
 }
 
 // Interrupt ends every call in progress, and fails later ones at once.
@@ -84,7 +98,7 @@ func (u *Upstream) Cluster() bool {
 func (u *Upstream) Now(key []byte) time.Time {
 	masters := u.masters.Load()
 	if n := masters.owner(masters.slotOf(key), ""); n != nil {
-		<-n.probed.Done()
+		<-n.known.Done()
 		return time.Now().Add(time.Duration(n.clockAhead.Load()))
 	}
 	return time.Now()

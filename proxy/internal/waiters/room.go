@@ -139,6 +139,7 @@ func (r *Room) follow(ctx context.Context, stream *upstream.Stream) {
 	broken := make(chan struct{})
 	go func() {
 		defer close(broken)
+		defer stream.Release()
 		for {
 			message, err := stream.Read()
 			if err != nil {

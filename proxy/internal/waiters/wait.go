@@ -29,13 +29,14 @@ type wait struct {
 
 // Run answers a request that has a Plan.Wait.
 func Run(room *Room, c *conn.Conn, r *gate.Request) error {
-	ctx, done := c.Block()
+	ctx, awake, done := c.Block()
 	defer done()
+	defer awake()
 	w := wait{Wait: r.Plan.Wait, conn: c, request: r}
 	var last call.Call
 	var err error
 	if w.Timeout == 0 {
-		last, err = w.try(r.Plan.Call)
+		last, err = w.tryOnce(r.Plan.Call)
 	} else {
 		last, err = w.queue(ctx, room)
 	}
@@ -63,13 +64,14 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 	defer w.conn.Metrics.LockWaiters.Dec()
 	ctx, cancel := context.WithTimeout(ctx, w.Timeout)
 	defer cancel()
+	defer context.AfterFunc(w.conn.Draining, cancel)()
 	for {
 		first := waiter.First()
 		next := w.Reacquire
 		if first {
 			next = w.request.Plan.Call
 		}
-		last, err := w.try(next)
+		last, err := w.try(ctx, next)
 		result := w.Read(last.Reply)
 		if err != nil || last.Failed() || result.Won {
 			return last, err
@@ -79,13 +81,12 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 		case <-waiter.Wake:
 		case <-poll(first, result.Left):
 		case <-ctx.Done():
-		case <-w.conn.Draining.Done():
-		}
-		if ctx.Err() != nil {
-			return last, nil
 		}
 		if w.conn.Draining.Err() != nil {
 			return last, errs.Unavailable("atomgate is shutting down")
+		}
+		if ctx.Err() != nil {
+			return last, nil
 		}
 	}
 }
@@ -101,19 +102,26 @@ func poll(first bool, left time.Duration) <-chan time.Time {
 	return time.After(pollEvery)
 }
 
-// try makes one call, and has the replicas confirm a win.
-func (w *wait) try(next call.Call) (call.Call, error) {
+// tryOnce is the only try of a request that waits for replicas, and not for its turn.
+func (w *wait) tryOnce(only call.Call) (call.Call, error) {
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	return w.try(now, only)
+}
+
+// try makes one call, and has the replicas confirm a win. It sits out a stall of Redis until ctx ends, so that a stall costs no waiter its place.
+func (w *wait) try(ctx context.Context, next call.Call) (call.Call, error) {
 	c := w.conn
 	next.Timed = true
 	if w.Replicas == 0 {
-		c.Upstream.Do(c.Mode, &next)
+		c.Upstream.DoPatiently(ctx, c.Mode, &next)
 		c.Meter.Spend(w.request, &next, c.Client())
 		return next, nil
 	}
 	// Redis's WAIT counts only the writes of its own connection, so both go over one that is not shared.
 	session := c.Upstream.NewSession(c.Expired)
 	defer session.Close()
-	session.Do(c.Mode, &next)
+	session.DoPatiently(ctx, c.Mode, &next)
 	c.Meter.Spend(w.request, &next, c.Client())
 	result := w.Read(next.Reply)
 	if !result.Won {

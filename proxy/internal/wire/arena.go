@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/atomgate/atomgate/internal/poison"
+import (
+	"slices"
+
+	"github.com/atomgate/atomgate/internal/poison"
+)
 
 // Arena holds commands in memory that is reused after Reset. The zero Arena is ready.
 type Arena struct {
@@ -17,14 +21,20 @@ func (a *Arena) Keep(frame []byte) Command {
 	start, first := len(a.bytes), len(a.words)
 	a.bytes = append(a.bytes, frame...)
 	frame = a.bytes[start:len(a.bytes):len(a.bytes)]
-	_, at, _ := header(frame)
+	a.words = appendWords(a.words, frame)
+	return Command{Frame: frame, Args: a.words[first:len(a.words):len(a.words)]}
+}
+
+func appendWords(words [][]byte, frame []byte) [][]byte {
+	count, at, _ := header(frame)
+	words = slices.Grow(words, int(count))
 	for at < len(frame) {
 		length, size, _ := header(frame[at:])
 		end := at + size + int(length)
-		a.words = append(a.words, frame[at+size:end:end])
+		words = append(words, frame[at+size:end:end])
 		at = end + 2
 	}
-	return Command{Frame: frame, Args: a.words[first:len(a.words):len(a.words)]}
+	return words
 }
 
 // Reset ends the life of all commands that Keep has returned.

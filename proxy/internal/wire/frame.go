@@ -26,6 +26,8 @@ func (e ProtocolError) Error() string { return "ERR Protocol error: " + string(e
 // where it stopped, so a command that arrives in pieces is looked at once.
 type framer struct {
 	pos, words int
+	// need is where the argument ends that is not all there.
+	need int
 }
 
 // scan returns the length of the command at the start of buf, or 0 if more bytes are needed.
@@ -61,6 +63,7 @@ func (f *framer) scan(buf []byte, limit int) (int, error) {
 		}
 		size += int(length) + 2
 		if size > len(rest) {
+			f.need = f.pos + size
 			return 0, nil
 		}
 		if rest[size-2] != '\r' || rest[size-1] != '\n' {
@@ -69,7 +72,7 @@ func (f *framer) scan(buf []byte, limit int) (int, error) {
 		f.pos += size
 	}
 	size := f.pos
-	f.pos = 0
+	f.pos, f.need = 0, 0
 	return size, nil
 }
 

@@ -12,57 +12,66 @@ import (
 	"io"
 	"net"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 )
 
 const (
-	readBuffer = 64 << 10
 	// moreComing is how long replies are held for the rest of a pipeline that is still arriving.
 	moreComing = time.Millisecond
-	// farewell bounds the wait for a client that has stopped taking its last replies.
-	farewell = 5 * time.Second
+	// largeFrame is the size from which a command stays in the buffer that it was read into.
+	largeFrame = 1 << 20
 )
-
-// buffers are lent to connections only while they have unread input.
-var buffers = sync.Pool{New: func() any { return new([readBuffer]byte) }}
 
 // Peer is the client behind a Guard. Its methods are called on redcon's goroutine for the connection.
 type Peer interface {
-	// Handle takes a command that redcon has parsed.
+	// Handle takes a command whose memory lasts until the next Flush.
 	Handle(Command)
-	// HandleFrame takes a command that does not go through redcon. It must copy the frame before it does anything else.
+	// HandleFrame takes a command that it must copy before it does anything else.
 	HandleFrame(frame []byte)
 	// Flush answers the commands so far. It is called before each wait for input.
 	Flush()
 	// Finish is called once, with the cause, when no more commands will come.
 	Finish(error)
+	// Evicted is called at most once, from any goroutine, when the client is cut off for the memory that it holds.
+	Evicted(reason string)
 }
 
 // Guard is a client's connection as redcon sees it.
 type Guard struct {
 	net.Conn
 	// Peer must be set before the first Read.
-	Peer  Peer
-	spool *Spool
+	Peer Peer
+	// Memory is the account of the client's requests and of the work on them.
+	Memory *memory.Account
 
-	maxRequest int
-	buf        []byte
-	start, end int
+	input      input
 	framer     framer
+	maxRequest int
 	// unflushed is set while the peer may owe replies; arriving, while more input is probably on its way.
 	unflushed, arriving bool
 	readErr             error
-	stopped             atomic.Bool
+	// waits counts the starts and ends of waits for input, so it is odd during one.
+	waits atomic.Int64
+
+	spool     *Spool
+	maxOutput atomic.Int64
+	// lastTaken is the spool's count of bytes taken, first seen at stillSince.
+	lastTaken  int64
+	stillSince time.Time
+
+	stopped, evicted atomic.Bool
 }
 
 // NewGuard wraps conn, in TLS if secure is set.
-func NewGuard(conn net.Conn, secure *tls.Config) *Guard {
+func NewGuard(conn net.Conn, secure *tls.Config, budget *memory.Budget) *Guard {
 	g := &Guard{spool: NewSpool(conn)}
+	g.Memory = budget.Open(g)
+	g.input.account = g.Memory
+	g.spool.account = budget.Open(backlogHolder{g})
 	g.Conn = g.spool
 	if secure != nil {
 		g.Conn = tls.Server(g.spool, secure)
@@ -73,16 +82,11 @@ func NewGuard(conn net.Conn, secure *tls.Config) *Guard {
 // SetLimits bounds one command, and the replies that are left unread.
 func (g *Guard) SetLimits(maxRequest, maxOutput int) {
 	g.maxRequest = maxRequest
-	g.spool.limit.Store(int64(maxOutput))
+	g.maxOutput.Store(int64(maxOutput))
 }
 
-// Write never blocks, and may be called from any goroutine.
-func (g *Guard) Write(p []byte) (int, error) {
-	if len(p) == 0 {
-		return 0, nil
-	}
-	return g.Conn.Write(p)
-}
+// Write is redcon's, which flushes an empty buffer after each command. Replies go through Reply.
+func (g *Guard) Write(p []byte) (int, error) { return len(p), g.Reply(p) }
 
 // Stop makes the connection end once the commands already received are answered. Any goroutine may call it.
 func (g *Guard) Stop() {
@@ -91,7 +95,36 @@ func (g *Guard) Stop() {
 }
 
 // Cut closes the connection at once. Any goroutine may call it.
-func (g *Guard) Cut() { _ = g.spool.Conn.Close() }
+func (g *Guard) Cut() {
+	_ = g.spool.Conn.Close()
+	g.Memory.Close()
+}
+
+// Progress implements memory.Holder.
+func (g *Guard) Progress() (int64, bool) {
+	waits := g.waits.Load()
+	return waits, waits%2 == 1
+}
+
+// Evict implements memory.Holder.
+func (g *Guard) Evict() { g.EvictFor("memory") }
+
+// EvictFor cuts the client off, and tells the peer why. Any goroutine may call it.
+func (g *Guard) EvictFor(reason string) {
+	if !g.evicted.Swap(true) {
+		g.Peer.Evicted(reason)
+	}
+	g.Cut()
+}
+
+// Close ends the connection.
+func (g *Guard) Close() error {
+	err := g.spool.Close()
+	g.spool.account.Close()
+	g.Memory.Close()
+	g.Memory.ReleaseAll()
+	return err
+}
 
 // Read gives redcon whole frames. redcon calls it only when it has handled all earlier ones.
 func (g *Guard) Read(p []byte) (int, error) {
@@ -107,6 +140,8 @@ func (g *Guard) Read(p []byte) (int, error) {
 		if err != nil {
 			g.Peer.Flush()
 			g.Peer.Finish(err)
+			g.input.start = g.input.end
+			g.input.shrink()
 			g.part()
 			return 0, err
 		}
@@ -116,13 +151,14 @@ func (g *Guard) Read(p []byte) (int, error) {
 // deliver passes on the buffered frames, one at a time, since each may change
 // the limits. A lone one that fits is copied to p for redcon.
 func (g *Guard) deliver(p []byte) (int, error) {
-	for g.start < g.end {
-		size, err := g.framer.scan(g.buf[g.start:g.end], g.maxRequest)
+	in := &g.input
+	for in.unread() > 0 {
+		size, err := g.framer.scan(in.bytes(), g.maxRequest)
 		if size == 0 {
 			return 0, err
 		}
-		frame := g.buf[g.start : g.start+size]
-		g.start += size
+		frame := in.bytes()[:size:size]
+		in.start += size
 		switch {
 		case frame[0] != '*':
 			words, err := splitInline(frame)
@@ -134,8 +170,13 @@ func (g *Guard) deliver(p []byte) (int, error) {
 			frame = resp.Command(words...)
 		case isEmpty(frame):
 			continue
-		case !g.unflushed && g.start == g.end && size <= len(p):
-			return copy(p, frame), nil
+		case size >= largeFrame:
+			g.deliverLarge(frame)
+			continue
+		case !g.unflushed && in.unread() == 0 && size <= len(p):
+			copy(p, frame)
+			in.shrink()
+			return size, nil
 		}
 		g.unflushed = true
 		g.Peer.HandleFrame(frame)
@@ -143,55 +184,38 @@ func (g *Guard) deliver(p []byte) (int, error) {
 	return 0, nil
 }
 
-// rehouse moves the unread input to a new buffer of at least the given size.
-func (g *Guard) rehouse(size int) {
-	old, used := g.buf, g.end
-	held := old[g.start:used]
-	switch {
-	case size == 0:
-		g.buf = nil
-	case size <= readBuffer:
-		g.buf = buffers.Get().(*[readBuffer]byte)[:]
-	default:
-		g.buf = make([]byte, size)
-	}
-	g.start, g.end = 0, copy(g.buf, held)
-	if len(old) == readBuffer {
-		poison.Reset(old[:used])
-		buffers.Put((*[readBuffer]byte)(old))
-	}
-}
-
-// room returns free space after the unread input. The buffer grows with the bytes received, never with a length announced.
-func (g *Guard) room() []byte {
-	if held := g.end - g.start; g.end == len(g.buf) && held >= len(g.buf)/2 {
-		g.rehouse(max(2*len(g.buf), readBuffer))
-	} else if len(g.buf) > readBuffer && held < readBuffer/2 {
-		g.rehouse(readBuffer)
-	} else if g.start > 0 && (g.end == len(g.buf) || held < readBuffer/2) {
-		g.start, g.end = 0, copy(g.buf, g.buf[g.start:g.end])
-	}
-	return g.buf[g.end:]
+// deliverLarge has a command answered where it lies, since a copy would double its memory.
+func (g *Guard) deliverLarge(frame []byte) {
+	rest := g.input.unread()
+	g.Memory.Charge(rest)
+	old, _ := g.input.detach(rest)
+	g.Peer.Handle(Command{Frame: frame, Args: appendWords(nil, frame)})
+	g.Peer.Flush()
+	g.unflushed = false
+	g.Memory.Release(len(old))
 }
 
 // fill gets more input, and has the peer answer before any real wait. An idle connection waits on spare and holds no buffer.
 func (g *Guard) fill(spare []byte) error {
-	if g.unflushed && (g.arriving || g.start < g.end) && g.readErr == nil && !g.stopped.Load() {
+	in := &g.input
+	// More room may mean a wait for memory, and replies must not wait for that.
+	mayReadOn := g.unflushed && g.readErr == nil && !g.stopped.Load() && g.Memory.Ample()
+	if mayReadOn && (g.arriving || in.unread() > 0) {
 		_ = g.SetReadDeadline(time.Now().Add(moreComing))
-		n := g.readInto(g.room())
+		n := g.readMore()
 		_ = g.SetReadDeadline(time.Time{})
-		g.end += n
 		if n > 0 {
 			return nil
 		}
 	}
-	if g.start == g.end {
-		g.rehouse(0)
+	if in.unread() == 0 {
+		in.shrink()
 	}
-	if held := g.end - g.start; g.unflushed {
+	if g.unflushed {
 		g.unflushed = false
+		before := in.unread()
 		g.Peer.Flush()
-		if g.end-g.start > held {
+		if in.unread() > before { // It arrived while a command was blocked.
 			return nil
 		}
 	}
@@ -200,14 +224,37 @@ func (g *Guard) fill(spare []byte) error {
 		return g.readErr
 	case g.stopped.Load():
 		return io.EOF
-	case g.start < g.end:
-		g.end += g.readInto(g.room())
+	case in.unread() > 0:
+		g.readMore()
 	default:
-		if n := g.readInto(spare); n > 0 {
-			g.end += copy(g.room(), spare[:n])
+		if n := g.await(spare); n > 0 {
+			in.end += copy(g.room(), spare[:n])
 		}
 	}
 	return nil
+}
+
+func (g *Guard) room() []byte {
+	room := g.input.room(g.framer.need)
+	if room == nil {
+		g.readErr = net.ErrClosed
+	}
+	return room
+}
+
+func (g *Guard) readMore() (n int) {
+	if room := g.room(); room != nil {
+		n = g.await(room)
+		g.input.end += n
+	}
+	return n
+}
+
+// await reads once, as a wait that the client is to blame for.
+func (g *Guard) await(p []byte) int {
+	g.waits.Add(1)
+	defer g.waits.Add(1)
+	return g.readInto(p)
 }
 
 // readInto reads once. A deadline that passes is no error: all deadlines here are only interruptions.
@@ -219,59 +266,3 @@ func (g *Guard) readInto(p []byte) int {
 	}
 	return n
 }
-
-// Watch calls gone if the client leaves before stop is called. A handler that
-// blocks uses it, since nothing else reads the connection then. Input that
-// arrives meanwhile is kept, up to the size of one request.
-func (g *Guard) Watch(gone func()) (stop func()) {
-	var ending atomic.Bool
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		var piece [512]byte
-		for g.readErr == nil && !ending.Load() {
-			n := g.readInto(piece[:])
-			for rest := piece[:n]; len(rest) > 0; {
-				copied := copy(g.room(), rest)
-				g.end, rest = g.end+copied, rest[copied:]
-			}
-			if g.end-g.start > g.maxRequest+readBuffer {
-				g.readErr = ProtocolError("more than limits.max_request bytes were sent behind a blocked command")
-			} else if n == 0 && g.stopped.Load() && g.readErr == nil {
-				return
-			}
-		}
-		if g.readErr != nil {
-			gone()
-		}
-	}()
-	return func() {
-		ending.Store(true)
-		_ = g.SetReadDeadline(time.Unix(1, 0))
-		<-done
-		_ = g.SetReadDeadline(time.Time{})
-	}
-}
-
-// part lets the client have its last replies. Closing a socket that has unread
-// input resets it, and the client would lose them, so that input is read and dropped.
-func (g *Guard) part() {
-	g.start = g.end
-	g.rehouse(0)
-	socket := g.spool.Conn.Conn
-	_ = socket.SetDeadline(time.Now().Add(farewell))
-	var dropping sync.WaitGroup
-	dropping.Go(func() { _, _ = io.Copy(io.Discard, socket) })
-	g.spool.wait(func() { _ = socket.SetDeadline(time.Now().Add(farewell)) })
-	if secured, ok := g.Conn.(*tls.Conn); ok {
-		_ = secured.CloseWrite()
-	}
-	if half, ok := socket.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
-	_ = socket.SetReadDeadline(time.Now().Add(farewell / 20))
-	dropping.Wait()
-}
-
-// Close ends the connection.
-func (g *Guard) Close() error { return g.spool.Close() }

@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 )
 
 const (
@@ -52,13 +53,14 @@ type recorder struct {
 
 func (r *recorder) Handle(command Command)   { r.commands = append(r.commands, command) }
 func (r *recorder) HandleFrame(frame []byte) { r.Handle(new(Arena).Keep(frame)) }
+func (r *recorder) Evicted(string)           {}
 func (r *recorder) Flush()                   { r.flushed = len(r.commands) }
 func (r *recorder) Finish(cause error)       { r.causes = append(r.causes, cause) }
 
 // throughGuard returns the commands that input comes to, and whether the rest was refused.
 func throughGuard(t *testing.T, input []byte, most int) (commands [][][]byte, refused bool) {
 	peer := &recorder{}
-	guard := NewGuard(&trickle{input: input, most: most, random: rand.New(rand.NewPCG(uint64(most), 0))}, nil)
+	guard := NewGuard(&trickle{input: input, most: most, random: rand.New(rand.NewPCG(uint64(most), 0))}, nil, memory.New(1<<30))
 	guard.Peer = peer
 	guard.SetLimits(testLimit, 0)
 	reader := redcon.NewReader(guard)

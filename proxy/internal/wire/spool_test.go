@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 )
 
 func TestLastRepliesWaitForAClientThatKeepsReading(t *testing.T) {
@@ -13,9 +15,9 @@ func TestLastRepliesWaitForAClientThatKeepsReading(t *testing.T) {
 	for pause, want := range map[time.Duration]int{farewell / 2: pieces, 2 * farewell: 0} {
 		synctest.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()
-			guard := NewGuard(near, nil)
+			guard := NewGuard(near, nil, memory.New(1<<30))
 			guard.Peer = &recorder{}
-			if _, err := guard.Write(make([]byte, pieces*maxPiece)); err != nil {
+			if _, err := guard.spool.Write(make([]byte, pieces*maxPiece)); err != nil {
 				t.Fatal(err)
 			}
 			guard.Stop()

@@ -1,0 +1,103 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/fanout"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/tx"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+)
+
+// A pending request costs about this much memory beyond its bytes.
+const (
+	requestOverhead = 600
+	wordOverhead    = 24
+)
+
+// pending is a request that waits for its turn to be answered. At most one of the other fields is set.
+type pending struct {
+	gate.Request
+	// refusal is the reply of one that did not pass the gate, and early that of one that has been run.
+	refusal error
+	early   resp.Raw
+	// parts are the calls of one that was split by slot, and exec that of a transaction.
+	parts []call.Call
+	exec  *tx.Prepared
+}
+
+// runBatch sends the pending requests together, and writes their replies to the output.
+func (d *Dispatcher) runBatch() {
+	if len(d.pending) == 0 {
+		return
+	}
+	c := d.client.Conn
+	c.HoldPushes()
+	var size, transactions int
+	for i := range d.pending {
+		p := &d.pending[i]
+		p.addTo(&c.Batch)
+		size += p.size()
+		if p.exec != nil {
+			transactions += p.exec.Charged
+		}
+	}
+	c.Guard.Memory.Charge(size)
+	c.SendBatch(nil)
+	took := time.Since(c.Began)
+	for i := 0; i < len(d.pending) && !c.Mute(); i++ {
+		p := &d.pending[i]
+		c.BeginReply()
+		p.answer(c)
+		if c.Batch.Lingered() {
+			took = time.Since(c.Began)
+		}
+		c.Meter.Command(p.Entry, c.Replied(), took)
+		c.FlushIfFull()
+	}
+	c.Batch.Reset()
+	c.Guard.Memory.Release(size + transactions)
+	clear(d.pending)
+	d.pending = d.pending[:0]
+}
+
+// size counts the copies of a command. A large frame is not copied, and lies in the guard's buffer, which is charged.
+func (p *pending) size() int {
+	copies := min(len(p.Frame), maxBatchBytes) + len(p.Plan.Call.Args.Buf)
+	return requestOverhead*(1+len(p.parts)) + wordOverhead*len(p.Args) + 2*copies
+}
+
+func (p *pending) addTo(batch *upstream.Batch) {
+	switch {
+	case p.refusal != nil, p.early != nil:
+	case p.exec != nil:
+		batch.Add(&p.exec.Call)
+	case p.parts != nil:
+		for i := range p.parts {
+			batch.Add(&p.parts[i])
+		}
+	default:
+		batch.Add(&p.Plan.Call)
+	}
+}
+
+func (p *pending) answer(c *conn.Conn) {
+	switch {
+	case p.refusal != nil:
+		c.Out.Error(p.refusal)
+	case p.early != nil:
+		c.Out.Raw(p.early)
+	case p.parts != nil:
+		fanout.Gather(c, &p.Request, p.parts)
+	default:
+		large, ok := c.Await()
+		if ok && p.exec != nil {
+			p.exec.Answer(c, large)
+		} else if ok {
+			c.Answer(&p.Request, large)
+		}
+	}
+}

@@ -1,0 +1,112 @@
+// Package memory is the one budget that every growing buffer charges.
+//
+// Buffers may take five eighths of the limit; the rest is for connections and for garbage that awaits
+// collection. Large buffers stop growing before that, so that small requests are served meanwhile.
+package memory
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// StuckAfter is how long a client may make no progress before it can be dropped for what it holds.
+	StuckAfter = 2 * time.Second
+	// lookEvery spaces out the searches for stuck clients.
+	lookEvery = 100 * time.Millisecond
+	// small is what an account may hold without keeping the overdraft.
+	small = 128 << 10
+)
+
+// Holder is the client behind an Account. Its methods are called from any goroutine.
+type Holder interface {
+	// Progress returns a count that changes as the client moves bytes, and whether the memory waits for it to.
+	Progress() (count int64, waiting bool)
+	// Evict closes the client.
+	Evict()
+}
+
+// Budget is the memory of one sidecar's buffers.
+type Budget struct {
+	// Past full, no more input is read. Past tight, no large buffer grows.
+	full, tight int64
+	used        atomic.Int64
+	// overdraft is the one account that may pass the limits, so that one request can always finish.
+	overdraft atomic.Pointer[Account]
+
+	mu       sync.Mutex
+	accounts map[*Account]struct{}
+	lastLook time.Time
+}
+
+// New returns the budget of a process that may use limit bytes.
+func New(limit int64) *Budget {
+	full := limit / 8 * 5
+	return &Budget{full: full, tight: full / 4 * 3, accounts: map[*Account]struct{}{}}
+}
+
+// Used returns the bytes that buffers hold.
+func (b *Budget) Used() int64 { return b.used.Load() }
+
+// shared is Used without the overdraft, which must not stop everyone else.
+func (b *Budget) shared() int64 {
+	if a := b.overdraft.Load(); a != nil {
+		return b.used.Load() - a.held.Load()
+	}
+	return b.used.Load()
+}
+
+// Open returns a new account. One without a holder is never evicted.
+func (b *Budget) Open(holder Holder) *Account {
+	a := &Account{budget: b, holder: holder}
+	if holder != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.accounts[a] = struct{}{}
+	}
+	return a
+}
+
+// relieve drops stuck clients, the largest first, until a useful amount is on its way back.
+func (b *Budget) relieve() {
+	if !b.mu.TryLock() {
+		return
+	}
+	victims := b.chooseVictims(time.Now())
+	b.mu.Unlock()
+	for _, a := range victims {
+		a.holder.Evict()
+	}
+}
+
+func (b *Budget) chooseVictims(now time.Time) (victims []*Account) {
+	if now.Sub(b.lastLook) < lookEvery {
+		return nil
+	}
+	b.lastLook = now
+	// Small holders are dropped only when all input has stopped.
+	least := b.full / 64
+	if b.shared() >= b.full {
+		least = 1
+	}
+	for a := range b.accounts {
+		a.size = a.held.Load()
+		inTheWay := a.size >= least || (a.size > 0 && a == b.overdraft.Load())
+		if inTheWay && a.stuck(now) {
+			victims = append(victims, a)
+		}
+	}
+	slices.SortFunc(victims, func(x, y *Account) int { return cmp.Compare(y.size, x.size) })
+	var freed int64
+	for i, a := range victims {
+		if freed >= b.full/16 {
+			return victims[:i]
+		}
+		freed += a.size
+		delete(b.accounts, a)
+	}
+	return victims
+}

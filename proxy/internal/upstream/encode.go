@@ -1,0 +1,169 @@
+package upstream
+
+import (
+	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/poison"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/scripts"
+)
+
+const (
+	// oneRead is how much Redis takes from a socket before it may serve other clients.
+	// The time of a call that reaches past it may include theirs.
+	oneRead = 16<<10 - 64
+	// lentFrame is the size from which a frame is written from where it lies, and not copied.
+	lentFrame = 64 << 10
+	// keptBuffer is the most that a buffer may have grown to and still be kept.
+	keptBuffer = 256 << 10
+)
+
+var (
+	timeFrame   = resp.Command("TIME")
+	askingFrame = resp.Command("ASKING")
+	multiFrame  = resp.Command("MULTI")
+	execFrame   = resp.Command("EXEC")
+	loadPrefix  = []byte("*3\r\n$6\r\nSCRIPT\r\n$4\r\nLOAD\r\n")
+)
+
+// encoder turns the units of a pipeline into the bytes of one write.
+type encoder struct {
+	// lends allows pieces that point into the calls, which must then outlast the write.
+	lends bool
+	// The write is pieces, and then buf from cut on.
+	pieces    [][]byte
+	buf       []byte
+	cut, lent int
+
+	script call.Encoder
+	// carried holds the scripts whose text is in this write.
+	carried map[*scripts.Script]bool
+}
+
+func (e *encoder) size() int { return len(e.buf) + e.lent }
+
+func (e *encoder) writeTo(l *link) error {
+	for _, piece := range e.pieces {
+		if err := l.write(piece); err != nil {
+			return err
+		}
+	}
+	return l.write(e.buf[e.cut:])
+}
+
+func (e *encoder) reset() {
+	clear(e.pieces)
+	clear(e.carried)
+	e.pieces = e.pieces[:0]
+	e.buf = poison.Reset(e.buf)
+	e.cut, e.lent = 0, 0
+	if cap(e.buf) > keptBuffer {
+		*e = encoder{lends: e.lends}
+	}
+}
+
+func (e *encoder) frame(frame []byte) {
+	if !e.lends || len(frame) < lentFrame {
+		e.buf = append(e.buf, frame...)
+		return
+	}
+	e.pieces = append(e.pieces, e.buf[e.cut:], frame)
+	e.cut = len(e.buf)
+	e.lent += len(frame)
+}
+
+// encode adds p's units, and notes in each what surrounds it. Redis may not have read the ahead bytes before them.
+func (e *encoder) encode(p *pipeline, ahead int) {
+	if e.carried == nil {
+		e.carried = map[*scripts.Script]bool{}
+	}
+	clockRuns := false
+	for i := range p.units {
+		u := &p.units[i]
+		c := u.jobs[0].call
+		u.offset = e.size()
+		withText := e.introduce(p, u)
+		timed := c.Timed && p.byTime
+		u.startsClock = timed && (!clockRuns || u.loads > 0)
+		if u.startsClock {
+			e.frame(timeFrame)
+		}
+		e.command(p.node, u, withText)
+		if timed {
+			e.frame(timeFrame)
+		}
+		clockRuns = timed
+		u.deep = ahead+e.size() > oneRead
+		if c.FlushesScripts {
+			clear(e.carried)
+		}
+	}
+	p.size = e.size()
+}
+
+// introduce sees to it that Redis has u's script where a NOSCRIPT could not be retried in order, or
+// is likely. It reports whether u itself must carry the text, which goes at most once with a write.
+func (e *encoder) introduce(p *pipeline, u *unit) (withText bool) {
+	c, known := u.jobs[0].call, p.link.known
+	pins := p.node.pinsScripts.Load()
+	for _, script := range c.Carries {
+		if pins && !known[script] {
+			e.load(u, script)
+			known[script] = true
+		}
+	}
+	script := c.Script
+	switch {
+	case script == nil:
+		return false
+	case u.jobs[0].retried && len(p.units) == 1: // This try must not depend on SCRIPT LOAD.
+		return true
+	case e.carried[script], known[script] && !u.needsScript:
+		return false
+	}
+	e.carried[script] = true
+	known[script] = true
+	if pins {
+		e.load(u, script)
+	}
+	return !pins
+}
+
+// load sends a script in the way that Redis never evicts.
+func (e *encoder) load(u *unit, script *scripts.Script) {
+	e.buf = resp.AppendBulk(append(e.buf, loadPrefix...), script.Body())
+	u.loads++
+}
+
+func (e *encoder) command(n *node, u *unit, withText bool) {
+	j := u.jobs[0]
+	c := j.call
+	// A client's script on a cluster needs a witness that tells a true redirect from the script's own error. MULTI is
+	// an exact one. A Redis that is out of memory refuses to queue anything, so there a read of the same keys must do.
+	needsWitness := c.UserScript && c.Script == nil && n.up.Cluster()
+	u.witnessed = needsWitness && n.outOfMemory.Load()
+	if u.witnessed {
+		e.asking(j)
+		e.frame(resp.Command(append([][]byte{[]byte("EXISTS")}, c.Declared...)...))
+	}
+	e.asking(j)
+	switch {
+	case c.Script != nil:
+		e.buf = e.script.Append(e.buf, u.steps, withText)
+	case c.Transaction || (needsWitness && !u.witnessed):
+		u.inMulti = true
+		e.frame(multiFrame)
+		if j.watched != nil {
+			e.frame(resp.Command([]byte("EXISTS"), j.watched))
+		}
+		e.frame(c.Frame)
+		e.frame(execFrame)
+	default:
+		e.frame(c.Frame)
+	}
+}
+
+func (e *encoder) asking(j *job) {
+	if j.asking {
+		e.frame(askingFrame)
+	}
+}

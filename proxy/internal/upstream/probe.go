@@ -1,0 +1,217 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/atomgate/atomgate/internal/resp"
+)
+
+const (
+	probeEvery = 500 * time.Millisecond
+	// hurriedEvery is the pace of probes and look-ups while something is wrong.
+	hurriedEvery = 50 * time.Millisecond
+	// evictingMajor is the first major version that may evict a script which came by EVAL.
+	evictingMajor = 7
+)
+
+var (
+	probeFrame = slices.Concat(resp.Command("PING"), timeFrame)
+	queueFrame = slices.Concat(multiFrame, timeFrame, resp.Command("DISCARD"))
+)
+
+// probed is what the probes of a node have found.
+type probed struct {
+	kick signal
+	// known ends with the first probe, however that goes.
+	known     context.Context
+	markKnown context.CancelFunc
+	probing   atomic.Bool
+	probeLink atomic.Pointer[link]
+
+	// busy holds the error of a node that answers but does not serve, such as LOADING.
+	busy                     atomic.Pointer[string]
+	clockAhead, leastLatency atomic.Int64
+	timeRefused              atomic.Bool
+	// pinsScripts is set where SCRIPT LOAD is allowed, and better than sending a script by EVAL.
+	pinsScripts atomic.Bool
+}
+
+// roundTrip is the network's part of a round trip to the node.
+func (p *probed) roundTrip() time.Duration { return time.Duration(p.leastLatency.Load()) }
+
+// interruptProbe makes the next probe use a new link, in case its own was cut in silence too.
+func (p *probed) interruptProbe() {
+	if l := p.probeLink.Load(); l != nil {
+		l.close()
+	}
+}
+
+// prober watches one node until it is retired. Only a probe ends an outage, so callers never queue behind dials to a dead server.
+type prober struct {
+	*node
+	link  *link
+	runID string
+	// latencies are the latest round trips, of which the shortest had the least wait inside Redis.
+	latencies []time.Duration
+}
+
+func (p *prober) run() {
+	for first := true; p.ctx.Err() == nil; first = false {
+		p.probing.Store(true)
+		err := p.probe()
+		if err != nil && p.link != nil && p.link.closed.Load() {
+			p.hangUp() // It was interrupted, which says nothing of the node.
+			continue
+		}
+		pause := probeEvery
+		if err != nil {
+			p.hangUp()
+			p.markDown(err)
+			pause = hurriedEvery
+		} else if p.endOutage() || first {
+			p.up.log.Info("upstream is up", "node", p.addr)
+			p.up.metrics.UpstreamUp.WithLabelValues(p.addr).Set(1)
+			p.up.learnAgain.raise()
+		}
+		p.probing.Store(false)
+		p.markKnown()
+		p.closeIdle(idleLinkLife)
+		p.kick.wait(p.ctx, pause)
+	}
+	p.hangUp()
+	p.closeIdle(0)
+	p.up.metrics.UpstreamUp.DeleteLabelValues(p.addr)
+}
+
+// endOutage reports whether there was one. Dials that failed during it say nothing of the next.
+func (p *prober) endOutage() bool {
+	if p.health.Load() == nil {
+		return false
+	}
+	p.refusedLink.Store(0)
+	for _, l := range p.allLanes() {
+		l.failedDial.Store(&outage{})
+	}
+	p.health.Store(nil)
+	return true
+}
+
+func (p *prober) hangUp() {
+	if p.link != nil {
+		p.link.discard()
+		p.link = nil
+	}
+}
+
+func (p *prober) probe() (err error) {
+	if p.link != nil && p.link.stale(time.Now()) {
+		p.hangUp()
+		p.up.learnAgain.raise()
+	}
+	isNew := p.link == nil
+	if isNew {
+		if p.link, err = p.up.dial(p.ctx, p.addr, Mode{}); err != nil {
+			p.up.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
+			if provesGone(err) {
+				p.process.renew(p.ctx)
+			}
+			return err
+		}
+		p.probeLink.Store(p.link)
+	}
+	defer context.AfterFunc(p.ctx, p.link.close)()
+	if isNew {
+		err = p.identify()
+	}
+	if err == nil && p.outOfMemory.Load() {
+		err = p.tryQueuing()
+	}
+	if err != nil {
+		return err
+	}
+	return p.ping()
+}
+
+// provesGone tells a host that says no from one that says nothing, as a frozen server or a slow network does.
+func provesGone(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENOENT)
+}
+
+// identify finds out whether another process now has the address, and how it takes scripts.
+func (p *prober) identify() error {
+	info, err := p.link.ask(resp.Command("INFO", "server"))
+	if err != nil {
+		return err
+	}
+	if runID := infoField(info, "run_id"); runID != "" {
+		if p.runID != "" && p.runID != runID {
+			p.process.renew(p.ctx)
+		}
+		p.runID = runID
+	}
+	// Redis 6.2 evicts no script, and would copy each SCRIPT LOAD to its replicas.
+	major, _, _ := strings.Cut(string(p.link.hello.Field("version").Text()), ".")
+	if n, _ := strconv.Atoi(major); n < evictingMajor {
+		p.pinsScripts.Store(false)
+		return nil
+	}
+	loaded, err := p.link.ask(resp.Command("SCRIPT", "LOAD", "return"))
+	p.pinsScripts.Store(err == nil && !refusedForGood(loaded))
+	return err
+}
+
+func refusedForGood(reply resp.Raw) bool {
+	word := string(reply.Word())
+	return word == "NOPERM" || word == "ERR"
+}
+
+func (p *prober) tryQueuing() error {
+	if _, err := p.link.ask(queueFrame); err != nil {
+		return err
+	}
+	queued, err := p.link.read()
+	if err != nil {
+		return err
+	}
+	p.outOfMemory.Store(string(queued.Word()) == "OOM")
+	_, err = p.link.read()
+	return err
+}
+
+func (p *prober) ping() error {
+	sent := time.Now()
+	pong, err := p.link.ask(probeFrame)
+	if err != nil {
+		return err
+	}
+	switch text := string(pong.Text()); string(pong.Word()) {
+	case "LOADING", "BUSY", "MASTERDOWN":
+		p.busy.Store(&text)
+	default:
+		p.busy.Store(nil)
+	}
+	clock, err := p.link.read()
+	if err != nil {
+		return err
+	}
+	took := time.Since(sent)
+	if !clock.IsError() {
+		p.clockAhead.Store(int64(time.UnixMicro(clock.Micros()).Sub(sent.Add(took / 2))))
+	}
+	p.timeRefused.Store(refusedForGood(clock))
+	p.noteLatency(took)
+	return nil
+}
+
+func (p *prober) noteLatency(took time.Duration) {
+	const remembered = 120
+	p.latencies = append(p.latencies[max(len(p.latencies)-remembered, 0):], took)
+	p.leastLatency.Store(int64(slices.Min(p.latencies)))
+}

@@ -1,0 +1,60 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"time"
+)
+
+// longestTick bounds how long after upstream.timeout a silent link is noticed.
+const longestTick = 100 * time.Millisecond
+
+// stallTimer reads a link, and fails a read when the link makes no progress for upstream.timeout. It
+// counts ticks inside Read, so neither a long transfer nor time that the sidecar spends elsewhere counts.
+type stallTimer struct {
+	link *link
+	// excused, if set, reports a silence that is the whole node's and not this link's.
+	excused func() bool
+}
+
+// start makes reads time out, and stop lets them wait for ever.
+func (s *stallTimer) start() { _ = s.link.conn.SetReadDeadline(time.Now().Add(s.tick())) }
+func (s *stallTimer) stop()  { _ = s.link.conn.SetReadDeadline(time.Time{}) }
+
+func (s *stallTimer) tick() time.Duration { return min(s.link.up.target.timeout/8, longestTick) }
+
+func (s *stallTimer) Read(p []byte) (int, error) {
+	l := s.link
+	var silence time.Duration
+	var reached int64
+	for {
+		n, err := l.conn.Read(p)
+		if n > 0 {
+			return n, nil
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return 0, err
+		}
+		if l.up.ctx.Err() != nil {
+			l.close()
+			return 0, net.ErrClosed
+		}
+		silence += s.tick()
+		// Later writes are no progress: the kernel of a frozen Redis takes them too.
+		now := min(l.written.Load()-l.socket.Unsent(), l.due.Load())
+		if l.due.Load() == 0 || now != reached || (s.excused != nil && s.excused()) {
+			reached = now
+			silence = 0
+		}
+		if silence >= l.up.target.timeout {
+			return 0, err
+		}
+		s.start()
+	}
+}
+
+func isTimeout(err error) bool {
+	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
+}
