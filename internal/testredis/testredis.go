@@ -76,6 +76,12 @@ func Sentinel(t testing.TB, args ...string) *launch.Group {
 	return start(t, func() (*launch.Group, error) { return launch.NewGroup(args...) })
 }
 
+// Delay starts a relay that adds to each round trip to target.
+func Delay(t testing.TB, target string, roundTrip time.Duration) *launch.Delay {
+	t.Helper()
+	return start(t, func() (*launch.Delay, error) { return launch.NewDelay(target, roundTrip) })
+}
+
 func start[S interface{ Close() }](t testing.TB, create func() (S, error)) S {
 	t.Helper()
 	NeedServer(t)
