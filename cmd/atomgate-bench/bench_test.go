@@ -2,6 +2,8 @@ package main
 
 import (
 	"encoding/xml"
+	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -42,6 +44,41 @@ func TestScenarioFailsOnAWrongCountOrAnErrorReply(t *testing.T) {
 		if _, err := s.run(t.Context(), b); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: got %v, want an error with %q", tc.command, err, tc.want)
 		}
+	}
+}
+
+func TestRemoteRunChecksAndReportsTheDirectSide(t *testing.T) {
+	testredis.NeedServer(t)
+	b := &bench{options: options{Runs: 1, Scale: 0.01}, progress: io.Discard}
+	for _, s := range remoteScenarios() {
+		s.clients = 2
+		o, err := s.run(t.Context(), b)
+		testredis.Must(t, err)
+		if got := o.median(medianLatency, direct); !(got >= milliseconds(s.roundTrip)) {
+			t.Errorf("%s: p50 is %v ms, with a round trip of %v", s.name, got, s.roundTrip)
+		}
+		if got := o.median(bytesSent, direct); got != 1 {
+			t.Errorf("%s: Redis got %v times the bytes of its direct clients", s.name, got)
+		}
+	}
+}
+
+func TestStreamFailsUnlessItIsServedInFull(t *testing.T) {
+	addr := testredis.Server(t).Addr()
+	want := content{strings: 1, bytes: 3}
+	for command, complaint := range map[string]string{
+		"ECHO ab":    "the replies hold",
+		"GET absent": "$-1",
+		"INCRBY k x": "not an integer",
+		"ECHO abc":   "",
+	} {
+		err := converse(t.Context(), addr, 1, encode(strings.Fields(command)...), 1, want)
+		if (err == nil) != (complaint == "") || !strings.Contains(fmt.Sprint(err), complaint) {
+			t.Errorf("%s: got %v, want %q", command, err, complaint)
+		}
+	}
+	if err := converse(t.Context(), addr, 1, encode("QUIT"), 2, content{}); !errors.Is(err, io.EOF) {
+		t.Errorf("a closed connection gave %v", err)
 	}
 }
 

@@ -18,13 +18,18 @@ import (
 	"github.com/atomgate/atomgate/internal/launch"
 )
 
-// runTimeout bounds a run at scale 1: redis-benchmark waits for ever on a silent server.
+// runTimeout bounds a run at scale 1: a load generator waits for ever on a silent server.
 const runTimeout = time.Minute
+
+func (b *bench) withinRunTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	limit := time.Duration(float64(runTimeout) * max(1, b.Scale))
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("the run did not end in %v", limit))
+}
 
 // drive runs the workloads at once. Of several, the throughput is all requests
 // in the slowest one's time, p50 is the mean, and p99 is the worst.
 func (b *bench) drive(ctx context.Context, loads []workload) (sample, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(runTimeout)*max(1, b.Scale)))
+	ctx, cancel := b.withinRunTimeout(ctx)
 	defer cancel()
 	if w := loads[0]; len(loads) == 1 && w.clients == 1 && w.depth == 1 {
 		return driveAlone(ctx, w)

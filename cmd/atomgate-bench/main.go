@@ -26,6 +26,12 @@
 // therefore times itself on a blocking socket. At a depth above 1, a latency is
 // that of a pipeline's first reply.
 //
+// The latency scenarios put a delaying relay before Redis, for the direct side
+// too. This program is their load generator: a run lasts a fixed time, and a
+// latency is that of a pipeline's last reply. The memory scenarios have the same
+// relay at 1 ms, a new sidecar for each run, and the worst of at most three runs
+// as their figure. Neither kind runs a release or twemproxy.
+//
 // Redis's CPU is user and system time from INFO, over all masters. A proxy's
 // memory is its peak resident set since the scenario began, known on Linux only.
 package main
@@ -49,7 +55,7 @@ type options struct {
 	Release string  `placeholder:"PATH|COMMIT" help:"A released binary, or a commit to build, to run beside each sidecar side."`
 	Only    string  `placeholder:"REGEX" help:"Run only the scenarios whose names match."`
 	Runs    int     `default:"5" help:"Measured runs of each side."`
-	Scale   float64 `default:"1" help:"Multiply the request counts by this."`
+	Scale   float64 `default:"1" help:"Multiply the request counts, and the times of timed runs, by this."`
 	Chart   string  `placeholder:"FILE" help:"Write an SVG chart of the throughput ratios."`
 }
 
@@ -137,6 +143,12 @@ func choose(only string) ([]experiment, error) {
 	for _, s := range scenarios() {
 		all = append(all, experiment{s.name, s.run})
 	}
+	for _, s := range remoteScenarios() {
+		all = append(all, experiment{s.name, s.run})
+	}
+	for _, s := range burdens() {
+		all = append(all, experiment{s.name, s.run})
+	}
 	all = append(all, experiment{"lock-handoff", lockHandoff}, experiment{"idle-connections", idleConnections})
 
 	var chosen []experiment
@@ -184,6 +196,10 @@ func newBench(opts options, progress io.Writer) (*bench, error) {
 // program returns the path of the proxy that a side goes through.
 func (b *bench) program(via string) string {
 	return map[string]string{sidecar: b.Sidecar, release: b.release, twemproxy: b.twemproxy}[via]
+}
+
+func (b *bench) logRun(round int, side string, got sample) {
+	b.logf("  run %d/%d  %-26s %9s a second", round+1, b.Runs, side, grouped(got[throughput]))
 }
 
 func (b *bench) logf(format string, args ...any) {

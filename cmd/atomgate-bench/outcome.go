@@ -12,10 +12,13 @@ const (
 	medianLatency               // ms
 	tailLatency                 // ms
 	redisCPU                    // µs a request
+	bytesSent                   // to Redis, for each byte from the clients; known only behind a relay
 	metricCount
 )
 
-func (m metric) String() string { return [...]string{"throughput", "p50", "p99", "Redis CPU"}[m] }
+func (m metric) String() string {
+	return [...]string{"throughput", "p50", "p99", "Redis CPU", "bytes sent"}[m]
+}
 
 // sample is the figures of one run.
 type sample [metricCount]float64

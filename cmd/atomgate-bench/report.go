@@ -83,7 +83,11 @@ func verdictCells(name string, v verdict) []string {
 	if v.bound.aim != 0 {
 		aim = fmt.Sprint(v.bound.aim, v.unit)
 	}
-	return []string{name, v.what, figure("%.3g"+v.unit, v.got), fmt.Sprintf("%s %g%s", relation, v.bound.must, v.unit), aim, v.String()}
+	format := "%.3g"
+	if v.got >= 100 {
+		format = "%.0f"
+	}
+	return []string{name, v.what, figure(format+v.unit, v.got), fmt.Sprintf("%s %g%s", relation, v.bound.must, v.unit), aim, v.String()}
 }
 
 func sidesTable(o outcome) string {

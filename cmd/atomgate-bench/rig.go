@@ -100,14 +100,28 @@ func (r *rig) tagOf(master *launch.Server) (string, error) {
 	return "", fmt.Errorf("found no hash tag for %s", master.Addr())
 }
 
+// addNetwork returns a way to the first master that takes roundTrip longer.
+func (r *rig) addNetwork(roundTrip time.Duration) (*launch.Delay, error) {
+	network, err := launch.NewDelay(r.store[0].Addr(), roundTrip)
+	if err != nil {
+		return nil, err
+	}
+	r.onClose(network.Close)
+	return network, nil
+}
+
 // startProxy starts a sidecar or twemproxy, and waits until it serves.
 func (r *rig) startProxy(ctx context.Context, b *bench, via string) (*proxy, error) {
 	if via == twemproxy {
 		return r.startTwemproxy(ctx, b.twemproxy)
 	}
-	started, err := launch.NewSidecar(launch.SidecarCommand(b.program(via), nil, "--upstream", r.store[0].URL()))
+	return r.startSidecar(b.program(via), "--upstream", r.store[0].URL())
+}
+
+func (r *rig) startSidecar(program string, args ...string) (*proxy, error) {
+	started, err := launch.NewSidecar(launch.SidecarCommand(program, nil, args...))
 	if err != nil {
-		return nil, fmt.Errorf("%s did not start: %w", via, err)
+		return nil, fmt.Errorf("%s did not start: %w", program, err)
 	}
 	r.onClose(started.Close)
 	return &proxy{addr: started.Addr(), process: started.Process}, nil

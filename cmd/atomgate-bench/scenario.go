@@ -106,7 +106,7 @@ func (s scenario) compare(ctx context.Context, b *bench, sides []side, requests 
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", sd.name, err)
 			}
-			b.logf("  run %d/%d  %-26s %9s a second", round+1, b.Runs, sd.name, grouped(got[throughput]))
+			b.logRun(round, sd.name, got)
 			rows[i].samples = append(rows[i].samples, got)
 		}
 	}

@@ -24,6 +24,10 @@ var (
 	fillKeysScript string
 	//go:embed lua/fill_board.lua
 	fillBoardScript string
+	//go:embed lua/fill_list.lua
+	fillListScript string
+	//go:embed lua/sum_field.lua
+	sumFieldScript string
 	//go:embed lua/tally.lua
 	tallyScript string
 )
