@@ -10,6 +10,7 @@ import (
 	"crypto/sha1"
 	"embed"
 	"encoding/hex"
+	"io/fs"
 	"regexp"
 	"strings"
 )
@@ -18,7 +19,10 @@ import (
 var files embed.FS
 
 // Script is Lua text that is ready to send.
-type Script struct{ body, sha string }
+type Script struct {
+	body, sha string
+	alone     *Script
+}
 
 // Body returns the text.
 func (s *Script) Body() string { return s.body }
@@ -26,8 +30,17 @@ func (s *Script) Body() string { return s.body }
 // SHA returns the name by which Redis caches the text.
 func (s *Script) SHA() string { return s.sha }
 
-// Builtin returns the script in the file name.lua. It panics if there is none.
-func Builtin(name string) *Script { return newScript(assemble(name)) }
+// Alone returns a cheaper script for a call that is alone, or nil. It takes that call's own keys and arguments, without serve's runs.
+func (s *Script) Alone() *Script { return s.alone }
+
+// Builtin returns the script in the file name.lua, and any name_alone.lua as its Alone. It panics if there is none.
+func Builtin(name string) *Script {
+	script := newScript(assemble(name))
+	if _, err := fs.Stat(files, name+"_alone.lua"); err == nil {
+		script.alone = newScript(assemble(name + "_alone"))
+	}
+	return script
+}
 
 // Custom makes a team's Lua into an operation. The text stays on its own
 // lines, and sees nothing of the wrapper but KEYS and ARGV.

@@ -5,6 +5,7 @@ import (
 	"regexp"
 
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/scripts"
 )
 
 // Step is one run of a script's operation: for Times identical calls, of which Call is the first.
@@ -16,24 +17,36 @@ type Step struct {
 // Encoder writes script calls in the form that scripts/lib/serve.lua reads. The zero Encoder is ready.
 type Encoder struct{ args Bulks }
 
+// ScriptOf returns the script that runs the steps.
+func ScriptOf(steps []Step) *scripts.Script {
+	if len(steps) == 1 && steps[0].Times == 1 {
+		return steps[0].Call.ScriptAlone()
+	}
+	return steps[0].Call.Script
+}
+
+// ScriptAlone returns the script that runs c when it shares its command with no other, or nil for a Frame.
+func (c *Call) ScriptAlone() *scripts.Script {
+	if c.Script != nil && c.Script.Alone() != nil {
+		return c.Script.Alone()
+	}
+	return c.Script
+}
+
 // Append encodes steps of one script as one command. With body it carries the
 // script's text, and so cannot be answered NOSCRIPT.
 func (e *Encoder) Append(dst []byte, steps []Step, body bool) []byte {
-	e.args.Reset()
-	keys := 0
-	for rest := steps; len(rest) > 0; {
-		first, run := rest[0], 1
-		for run < len(rest) && rest[run].Times == first.Times && rest[run].Call.Keys.N == first.Call.Keys.N &&
-			bytes.Equal(rest[run].Call.Args.Buf, first.Call.Args.Buf) {
-			run++
-		}
-		e.args.AddInt(int64(run), int64(first.Times), int64(first.Call.Keys.N), int64(first.Call.Args.N))
-		e.args.Join(first.Call.Args)
-		keys += run * first.Call.Keys.N
-		rest = rest[run:]
+	script := ScriptOf(steps)
+	args := steps[0].Call.Args
+	if script == steps[0].Call.Script {
+		args = e.runs(steps)
 	}
-	dst = resp.AppendHeader(dst, '*', int64(3+keys+e.args.N))
-	if script := steps[0].Call.Script; body {
+	keys := 0
+	for _, step := range steps {
+		keys += step.Call.Keys.N
+	}
+	dst = resp.AppendHeader(dst, '*', int64(3+keys+args.N))
+	if body {
 		dst = resp.AppendBulk(resp.AppendBulk(dst, "EVAL"), script.Body())
 	} else {
 		dst = resp.AppendBulk(resp.AppendBulk(dst, "EVALSHA"), script.SHA())
@@ -42,7 +55,26 @@ func (e *Encoder) Append(dst []byte, steps []Step, body bool) []byte {
 	for _, step := range steps {
 		dst = append(dst, step.Call.Keys.Buf...)
 	}
-	return append(dst, e.args.Buf...)
+	return append(dst, args.Buf...)
+}
+
+// runs gives the arguments once for each run of steps that have the same.
+func (e *Encoder) runs(steps []Step) Bulks {
+	e.args.Reset()
+	for len(steps) > 0 {
+		first, run := steps[0], 1
+		for run < len(steps) && steps[run].continues(first) {
+			run++
+		}
+		e.args.AddInt(int64(run), int64(first.Times), int64(first.Call.Keys.N), int64(first.Call.Args.N))
+		e.args.Join(first.Call.Args)
+		steps = steps[run:]
+	}
+	return e.args
+}
+
+func (s Step) continues(first Step) bool {
+	return s.Times == first.Times && s.Call.Keys.N == first.Call.Keys.N && bytes.Equal(s.Call.Args.Buf, first.Call.Args.Buf)
 }
 
 // AppendQueued encodes c as a command of a transaction, where an

@@ -118,10 +118,11 @@ func (t *Transaction) assemble(exec *gate.Request) *Prepared {
 			continue
 		}
 		part := &p.queued[i].Plan.Call
-		withText := part.Script != nil && !slices.Contains(sent, part.Script)
+		script := part.ScriptAlone()
+		withText := script != nil && !slices.Contains(sent, script)
 		if withText {
-			sent = append(sent, part.Script)
-			whole.Carries = append(whole.Carries, part.Script)
+			sent = append(sent, script)
+			whole.Carries = append(whole.Carries, script)
 		}
 		if part.FlushesScripts {
 			sent = nil

@@ -111,10 +111,11 @@ func (e *encoder) introduce(p *pipeline, u *unit) (withText bool) {
 			known[script] = true
 		}
 	}
-	script := c.Script
-	switch {
-	case script == nil:
+	if c.Script == nil {
 		return false
+	}
+	script := call.ScriptOf(u.steps)
+	switch {
 	case u.jobs[0].retried && len(p.units) == 1: // This try must not depend on SCRIPT LOAD.
 		return true
 	case e.carried[script], known[script] && !u.needsScript:
