@@ -54,12 +54,11 @@ func (b *Bulks) Reset() { b.Buf, b.N = b.Buf[:0], 0 }
 
 // Call is one request to Redis and, once it is done, its reply.
 type Call struct {
-	// Frame is an encoded command, or for a Transaction its Queued commands.
+	// Frame is an encoded command, or the commands of a Transaction.
 	// It is unused when Script is set.
-	Frame  []byte
-	Queued int
-	// Carries lists the scripts whose text is in the Frame of a Transaction.
-	Carries []*scripts.Script
+	Frame []byte
+	// Transaction is nil for any other call.
+	Transaction *Transaction
 	// Declared is the keys of a Frame that runs a client's script.
 	Declared [][]byte
 
@@ -70,8 +69,7 @@ type Call struct {
 	Key  []byte
 	Addr string
 
-	Merge       Merge
-	Transaction bool
+	Merge Merge
 	// ReadOnly calls may be sent again after a lost reply.
 	ReadOnly bool
 	// UserScript calls run a script that is not built in, whose errors prove nothing about what it did.
@@ -79,8 +77,8 @@ type Call struct {
 	FlushesScripts bool
 	// Timed calls are measured inside Redis.
 	Timed bool
-	// Unbounded calls may have a reply of any size. UnboundedRead says so of a read inside a Transaction.
-	Unbounded, UnboundedRead bool
+	// Unbounded calls may have a reply of any size.
+	Unbounded bool
 	// Verbatim calls have a reply that goes to the client as it is, so a large one need not be held whole.
 	Verbatim bool
 
@@ -96,6 +94,15 @@ type Call struct {
 	Sharers         int
 	// Nth is this call's place among the identical calls that Reply answers.
 	Nth int
+}
+
+// Transaction describes the commands of a call that runs between MULTI and EXEC.
+type Transaction struct {
+	Queued int
+	// Carries lists the scripts whose text is among them.
+	Carries []*scripts.Script
+	// UnboundedRead is set if one is a read whose reply may have any size.
+	UnboundedRead bool
 }
 
 // Clone returns a call of a Script that shares no bytes with c.

@@ -109,6 +109,9 @@ func (c *Conn) Shown() *Identity { return c.shown.Load() }
 func (c *Conn) Adopt(s *Snapshot) {
 	c.Snapshot = s
 	c.Account = s.Users.Of(c.Login)
+	if c.Scratch != nil {
+		c.describeCaller()
+	}
 	c.sender.MaxReply = int(s.Config.Limits.MaxClientOutput)
 	if c.Anonymous() {
 		c.Guard.SetLimits(AnonymousRequest, anonymousOutput)

@@ -3,6 +3,7 @@ package conn
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
@@ -13,12 +14,23 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
+// BeginBatch applies the snapshot in force to the commands that follow.
+func (c *Conn) BeginBatch() {
+	c.Began = time.Now()
+	if current := c.Current(); current != c.Snapshot {
+		c.Adopt(current)
+	}
+	c.describeCaller()
+}
+
+func (c *Conn) describeCaller() {
+	c.caller = gate.Caller{Account: c.Account, User: c.User, Name: c.Name, Cluster: c.Upstream.Cluster(), Trail: &c.trail, Now: c.Began}
+}
+
 // Admit passes r through the gate, and asks Redis for its keys if the gate needs that.
 func (c *Conn) Admit(r *gate.Request, tx gate.Tx, subscribed bool) error {
-	c.caller = gate.Caller{
-		Account: c.Account, User: c.User, Name: c.Name, Cluster: c.Upstream.Cluster(),
-		PubSubOnly: subscribed && !c.Mode.RESP3, Tx: tx, Trail: &c.trail, Now: c.Began,
-	}
+	c.caller.PubSubOnly = subscribed && !c.Mode.RESP3
+	c.caller.Tx = tx
 	err := c.Gate.Admit(&c.Snapshot.Snapshot, &c.caller, r)
 	if err == nil || !errors.Is(err, gate.ErrNeedsKeys) {
 		return err

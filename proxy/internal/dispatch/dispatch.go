@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -79,20 +80,17 @@ func (d *Dispatcher) Handle(command wire.Command) {
 	defer d.survive()
 	d.begin()
 	if len(d.pending) == 0 {
-		c.Began = time.Now()
-		d.refresh()
+		c.BeginBatch()
 	}
-	d.pending = append(d.pending, pending{Request: gate.Request{Command: command}})
+	// Answered requests are cleared, so the next place needs only its command.
+	next := len(d.pending)
+	d.pending = slices.Grow(d.pending, 1)[:next+1]
+	p := &d.pending[next]
+	p.Command = command
 	d.received += len(command.Frame)
-	d.schedule(&d.pending[len(d.pending)-1])
+	d.schedule(p)
 	if len(d.pending) >= maxBatch || d.received >= maxBatchBytes {
 		d.send()
-	}
-}
-
-func (d *Dispatcher) refresh() {
-	if current := d.client.Current(); current != d.client.Snapshot {
-		d.client.Adopt(current)
 	}
 }
 
@@ -127,7 +125,7 @@ func (d *Dispatcher) admit(r *gate.Request) error {
 	if before := len(d.pending) - 2; before < 0 || d.pending[before].refusal == nil {
 		c.Upstream.AwaitFacts()
 	}
-	d.refresh()
+	c.Adopt(c.Current())
 	if !c.Snapshot.KnowsUpstream {
 		return errs.Unavailable(c.Upstream.Trouble())
 	}

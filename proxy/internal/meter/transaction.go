@@ -23,7 +23,7 @@ func (m *Meter) SpendTransaction(exec *registry.Entry, queued []gate.Request, wh
 			charged = &queued[i]
 		}
 	}
-	if whole.Queued > 1 {
+	if whole.Transaction.Queued > 1 {
 		charged = &gate.Request{Command: wire.Command{Args: names}, Entry: exec, Script: m.Budget.Own(exec.Name, budget.Builtin, 0)}
 		m.spendShares(queued, whole, by.User)
 	}

@@ -16,6 +16,7 @@ import (
 // Prepared is a transaction as one call, which can go to Redis with the commands around it.
 type Prepared struct {
 	Call   call.Call
+	parts  call.Transaction
 	exec   *registry.Entry
 	queued []gate.Request
 	// Charged is what the client's account holds for it, which the caller of Prepare must release.
@@ -111,7 +112,7 @@ func (t *Transaction) run(exec *gate.Request) bool {
 func (t *Transaction) assemble(exec *gate.Request) *Prepared {
 	p := &Prepared{exec: exec.Entry, queued: t.queued}
 	whole := &p.Call
-	*whole = call.Call{Transaction: true, Verbatim: true, ReadOnly: true, Key: t.anchor, Frame: make([]byte, 0, t.size)}
+	*whole = call.Call{Transaction: &p.parts, Verbatim: true, ReadOnly: true, Key: t.anchor, Frame: make([]byte, 0, t.size)}
 	var sent []*scripts.Script
 	for i := range p.queued {
 		if p.queued[i].Route == gate.Local {
@@ -122,18 +123,18 @@ func (t *Transaction) assemble(exec *gate.Request) *Prepared {
 		withText := script != nil && !slices.Contains(sent, script)
 		if withText {
 			sent = append(sent, script)
-			whole.Carries = append(whole.Carries, script)
+			p.parts.Carries = append(p.parts.Carries, script)
 		}
 		if part.FlushesScripts {
 			sent = nil
 			whole.FlushesScripts = true
 		}
 		whole.Frame = part.AppendQueued(whole.Frame, withText)
-		whole.Queued++
+		p.parts.Queued++
 		whole.ReadOnly = whole.ReadOnly && part.ReadOnly
 		whole.Timed = whole.Timed || part.Timed
 		whole.Unbounded = whole.Unbounded || part.Unbounded
-		whole.UnboundedRead = whole.UnboundedRead || (part.Unbounded && part.ReadOnly)
+		p.parts.UnboundedRead = p.parts.UnboundedRead || (part.Unbounded && part.ReadOnly)
 	}
 	return p
 }
@@ -168,7 +169,7 @@ func (t *Transaction) answerLocal(r *gate.Request) {
 // Answer writes the reply of EXEC, once the call is done or has the given large reply. It reports whether Redis ran the transaction.
 func (p *Prepared) Answer(c *conn.Conn, large *upstream.LargeReply) bool {
 	n, replies := p.Call.Reply.Open()
-	if large == nil && (!p.Call.Reply.IsList() || n != p.Call.Queued) {
+	if large == nil && (!p.Call.Reply.IsList() || n != p.parts.Queued) {
 		p.Call.WriteReply(&c.Out)
 		return false
 	}

@@ -81,6 +81,11 @@ func (e *encoder) encode(p *pipeline, ahead int) {
 		u := &p.units[i]
 		c := u.jobs[0].call
 		u.offset = e.size()
+		if u.isPlain() {
+			e.frame(c.Frame)
+			clockRuns = false
+			continue
+		}
 		withText := e.introduce(p, u)
 		timed := c.Timed && p.byTime
 		u.startsClock = timed && (!clockRuns || u.loads > 0)
@@ -100,15 +105,24 @@ func (e *encoder) encode(p *pipeline, ahead int) {
 	p.size = e.size()
 }
 
+// isPlain reports the common case, in which nothing surrounds the command.
+func (u *unit) isPlain() bool {
+	j := u.jobs[0]
+	c := j.call
+	return c.Script == nil && c.Transaction == nil && !c.Timed && !c.FlushesScripts && !j.asking
+}
+
 // introduce sees to it that Redis has u's script where a NOSCRIPT could not be retried in order, or
 // is likely. It reports whether u itself must carry the text, which goes at most once with a write.
 func (e *encoder) introduce(p *pipeline, u *unit) (withText bool) {
 	c, known := u.jobs[0].call, p.link.known
 	pins := p.node.pinsScripts.Load()
-	for _, script := range c.Carries {
-		if pins && !known[script] {
-			e.load(u, script)
-			known[script] = true
+	if c.Transaction != nil && pins {
+		for _, script := range c.Transaction.Carries {
+			if !known[script] {
+				e.load(u, script)
+				known[script] = true
+			}
 		}
 	}
 	if c.Script == nil {
@@ -150,7 +164,7 @@ func (e *encoder) command(n *node, u *unit, withText bool) {
 	switch {
 	case c.Script != nil:
 		e.buf = e.script.Append(e.buf, u.steps, withText)
-	case c.Transaction || (needsWitness && !u.witnessed):
+	case c.Transaction != nil || (needsWitness && !u.witnessed):
 		u.inMulti = true
 		e.frame(multiFrame)
 		if j.watched != nil {

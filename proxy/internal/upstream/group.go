@@ -67,7 +67,7 @@ func (g *group) classify() (kind laneKind, apart bool) {
 		c := j.call
 		g.size += len(c.Frame) + len(c.Keys.Buf) + len(c.Args.Buf)
 		writes = writes || !c.ReadOnly
-		largeReads = largeReads || c.UnboundedRead || (c.Unbounded && c.ReadOnly)
+		largeReads = largeReads || (c.Unbounded && c.ReadOnly) || (c.Transaction != nil && c.Transaction.UnboundedRead)
 		largeWrites = largeWrites || (c.Unbounded && !c.ReadOnly)
 		lostOnce = lostOnce || j.losses > 0
 	}

@@ -100,7 +100,10 @@ func (m *merger) add(j *job) int {
 	at := len(m.units)
 	m.units = slices.Grow(m.units, 1)[:at+1]
 	u := &m.units[at]
-	*u = unit{jobs: u.jobs[:0], steps: u.steps[:0], needsScript: j.retried}
+	u.jobs, u.steps = u.jobs[:0], u.steps[:0]
+	u.bytes, u.words = 0, 0
+	u.needsScript = j.retried
+	u.framing = framing{}
 	if j.call.Script != nil {
 		u.join(j)
 	} else {

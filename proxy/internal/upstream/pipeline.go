@@ -96,8 +96,10 @@ func (p *pipeline) complete() (err error) {
 	}
 	p.next++
 	p.atReply = false
-	p.objection = nil
-	p.ranOutside = false
+	if p.objection != nil {
+		p.objection = nil
+		p.ranOutside = false
+	}
 	for _, j := range u.jobs {
 		j.finish()
 	}
@@ -171,8 +173,11 @@ func (p *pipeline) readObjection() (objects bool, err error) {
 
 func (p *pipeline) readQueuing(j *job) error {
 	multiRefused, err := p.readObjection()
-	queued := j.call.Queued
-	if !j.call.Transaction || j.watched != nil {
+	queued := 1
+	if tx := j.call.Transaction; tx != nil {
+		queued = tx.Queued
+	}
+	if j.watched != nil {
 		queued++
 	}
 	for ; queued > 0 && err == nil; queued-- {
@@ -307,13 +312,13 @@ func (p *pipeline) deliverExec(j *job, reply resp.Raw) {
 		j.state, j.cause = lost, errors.New("it refused MULTI: "+string(p.objection.Text()))
 	case p.objection != nil:
 		p.answer(j, p.objection, true)
-		if j.state == answered && j.call.Transaction {
+		if j.state == answered && j.call.Transaction != nil {
 			j.call.Reply = resp.Error(errs.ExecAbort(string(p.objection.Text())).Error())
 		} else if string(p.objection.Word()) == "OOM" { // The script by itself may be allowed.
 			p.node.outOfMemory.Store(true)
 			j.state = turnedAway
 		}
-	case n > 0 && !j.call.Transaction:
+	case n > 0 && j.call.Transaction == nil:
 		p.answer(j, replies.Next(), false)
 	case n > 0 && j.watched != nil:
 		replies.Next()

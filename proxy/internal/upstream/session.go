@@ -87,7 +87,7 @@ func (s *Session) Close() {
 // route keeps a job on the pinned connection.
 func (s *Session) route(j *job) *node {
 	j.asking = s.asked != nil && bytes.Equal(j.call.Key, s.asked)
-	if j.call.Transaction {
+	if j.call.Transaction != nil {
 		j.watched = s.asked
 	}
 	return s.node
