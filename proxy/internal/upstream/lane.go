@@ -14,8 +14,10 @@ const (
 	maxWriteBytes = 64 << 10
 	// A trunk has two writes outstanding, and one more for each writeSpacing of the network's round trip. Calls
 	// that find none free gather in the queue and merge, so a busy Redis gets fewer and cheaper commands.
+	// A full write has nothing to gain from that, and gets fullWindow more.
 	leastWindow  = 2
 	mostWindow   = 64
+	fullWindow   = 2
 	writeSpacing = 250 * time.Microsecond
 	// redialPause is how long a lane that could not get a link leans on the others.
 	redialPause = time.Second
@@ -35,6 +37,16 @@ const (
 	patientLane
 )
 
+// load is the calls and bytes of some groups.
+type load struct{ calls, bytes int }
+
+func (l *load) add(g *group, times int) {
+	l.calls += times * len(g.jobs)
+	l.bytes += times * g.size
+}
+
+func (l *load) fillsAWrite() bool { return l.calls >= maxWriteCalls || l.bytes >= maxWriteBytes }
+
 type laneKey struct {
 	mode Mode
 	kind laneKind
@@ -52,6 +64,8 @@ type lane struct {
 	queue  []*group
 	trunk  *trunk
 	closed bool
+	// queued is the load of the queue.
+	queued load
 
 	dialing    sync.Mutex
 	failedDial atomic.Pointer[outage]
@@ -77,8 +91,9 @@ func (l *lane) submit(g *group) {
 	closed := l.closed
 	if !closed {
 		l.queue = append(l.queue, g)
+		l.queued.add(g, 1)
 	}
-	wake := len(l.queue) == 1 && l.mayWrite()
+	wake := l.mayWrite()
 	l.mu.Unlock()
 	if closed {
 		g.turnBack(errRetired)
@@ -102,6 +117,9 @@ func (l *lane) close() {
 
 func (l *lane) mayWrite() bool {
 	window := min(leastWindow+int(l.node.roundTrip()/writeSpacing), mostWindow)
+	if l.queued.fillsAWrite() {
+		window += fullWindow
+	}
 	return len(l.queue) > 0 && (l.trunk == nil || len(l.trunk.writes) < window)
 }
 
@@ -117,10 +135,11 @@ func (l *lane) take(groups []*group) []*group {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var n, calls, size int
-	for ; n < len(l.queue) && calls < maxWriteCalls && size < maxWriteBytes; n++ {
-		calls += len(l.queue[n].jobs)
-		size += l.queue[n].size
+	var taken load
+	n := 0
+	for ; n < len(l.queue) && !taken.fillsAWrite(); n++ {
+		taken.add(l.queue[n], 1)
+		l.queued.add(l.queue[n], -1)
 	}
 	groups = append(groups, l.queue[:n]...)
 	l.queue = l.queue[:copy(l.queue, l.queue[n:])]
