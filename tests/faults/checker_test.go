@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
@@ -47,6 +48,45 @@ func TestCheckerCatchesNaiveClients(t *testing.T) {
 		}
 		testredis.Must(t, resend(t, key(exactCounter)))
 	})
+
+	popOverACutLink := func(t *testing.T, pop ...string) error {
+		c, l := gate.Dial(t), newLedger()
+		l.notePush("job", outcomeOf(t, c.Do("RPUSH", "{q}:jobs", "job")))
+		relay.CutReply(pop[0])
+		l.notePop(t, c.Expect("-UNCERTAIN ...", pop...))
+		return l.check(c.Do("LRANGE", "{q}:taken", "0", "-1").Strings())
+	}
+	t.Run("BLPOP where links break", func(t *testing.T) {
+		if popOverACutLink(t, "BLPOP", "{q}:jobs", "0") == nil {
+			t.Error("a lost job passed")
+		}
+		testredis.Must(t, popOverACutLink(t, "BLMOVE", "{q}:jobs", "{q}:taken", "LEFT", "RIGHT", "0"))
+	})
+}
+
+func TestLedgerOfAQueue(t *testing.T) {
+	for name, test := range map[string]struct {
+		push                         outcome
+		delivered, moved, unsurePops int
+		legal                        bool
+	}{
+		"popped":                  {push: ran, delivered: 1, legal: true},
+		"moved":                   {push: ran, delivered: 1, moved: 1, legal: true},
+		"unsure push, no job":     {push: mayHaveRun, legal: true},
+		"left by an unsure pop":   {push: ran, moved: 1, unsurePops: 1, legal: true},
+		"lost":                    {push: ran, unsurePops: 1},
+		"left by a resent pop":    {push: ran, moved: 1},
+		"pushed twice":            {push: mayHaveRun, delivered: 2},
+		"refused, yet it arrived": {push: notRun, delivered: 1},
+	} {
+		l := newLedger()
+		l.notePush("job", test.push)
+		l.delivered["job"] = test.delivered
+		l.unsurePops = test.unsurePops
+		if err := l.check(slices.Repeat([]string{"job"}, test.moved)); (err == nil) != test.legal {
+			t.Errorf("%s: legal is %v, but the checker says: %v", name, test.legal, err)
+		}
+	}
 }
 
 func TestModelOfALock(t *testing.T) {

@@ -1,6 +1,6 @@
 // Package faults checks the sidecar's guarantees while a seeded schedule breaks
-// things. Many clients work through two sidecar processes, and the history of
-// each key must be linearizable.
+// things. Many clients work through two sidecar processes. The history of each
+// key must be linearizable, and each job of a queue must arrive once.
 //
 // ATOMGATE_FAULT_OPS sets the least number of operations, over all topologies,
 // and ATOMGATE_FAULT_SEED the schedule.
@@ -52,7 +52,6 @@ func TestUnderFaults(t *testing.T) {
 
 func linearizable(r *rig, seed uint64, ops int64) {
 	t, w := r.t, &workload{recorder: newRecorder()}
-	r.hotSlot = func() int { return slotOf(liveKey(w.issued.Load(), r.random).tag()) }
 	var schedule []fault
 	for len(schedule) == 0 || len(schedule) < int(ops/opsPerFault) {
 		for _, i := range r.random.Perm(len(r.faults)) {
@@ -72,19 +71,21 @@ func linearizable(r *rig, seed uint64, ops int64) {
 		}
 	}
 	injected := map[string]int{}
-	for _, f := range schedule {
+	jobs := 0
+	for i, f := range schedule {
 		if work(); t.Failed() {
 			t.Fatalf("seed %d, after %v", seed, injected)
 		}
-		f.inject()
+		tag := liveKey(w.issued.Load(), r.random).tag()
+		r.hotSlot = slotOf(tag)
+		jobs += r.runQueue(tag, strconv.Itoa(i), f)
 		injected[f.name]++
-		r.awaitService()
 	}
 	work()
 	stop()
 
-	t.Logf("seed %d: %d operations on %d keys; %d UNCERTAIN, %d UNAVAILABLE, %d cut off by a killed sidecar, %d resends; %d faults: %v",
-		seed, w.issued.Load(), len(w.histories), w.uncertain, w.unavailable, w.cutOff, w.resent, len(schedule), injected)
+	t.Logf("seed %d: %d operations on %d keys; %d UNCERTAIN, %d UNAVAILABLE, %d cut off by a killed sidecar, %d resends; %d jobs; %d faults: %v",
+		seed, w.issued.Load(), len(w.histories), w.uncertain, w.unavailable, w.cutOff, w.resent, jobs, len(schedule), injected)
 	c := &caller{t: t, addrs: r.addrs}
 	defer c.move()
 	w.verify(c)

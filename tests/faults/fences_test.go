@@ -40,7 +40,7 @@ type failover struct {
 }
 
 func (r *rig) lossyCluster() failover {
-	r.hotSlot = func() int { return slotOf(lockName) }
+	r.hotSlot = slotOf(lockName)
 	cluster, master := r.startCluster()
 	return failover{master, func(old *launch.Server) {
 		old.Kill()

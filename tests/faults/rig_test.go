@@ -25,8 +25,9 @@ type rig struct {
 	t      *testing.T
 	binary string
 	random *rand.Rand
-	// hotSlot returns a slot that clients are using.
-	hotSlot func() int
+	// hotSlot is a slot that clients are using, and master returns its server.
+	hotSlot int
+	master  func() *launch.Server
 
 	config   string
 	addrs    []string
@@ -36,8 +37,17 @@ type rig struct {
 
 type fault struct {
 	name   string
+	effect effect
 	inject func()
 }
+
+// effect is the worst that a fault does to a link.
+type effect int
+
+const (
+	delays effect = iota
+	breaks
+)
 
 func (r *rig) must(err error) {
 	r.t.Helper()
@@ -51,6 +61,9 @@ func (r *rig) do(server *launch.Server, args ...string) {
 }
 
 func (r *rig) linger() { time.Sleep(time.Duration(r.random.Int64N(int64(2 * timeout)))) }
+
+// outlastProbes waits until a sidecar has surely found its Redis silent.
+func outlastProbes() { time.Sleep(4 * timeout) }
 
 // start runs the sidecars with the given fields of the upstream section.
 func (r *rig) start(upstream string) {
@@ -91,16 +104,19 @@ func (r *rig) awaitService() {
 
 // addCommon adds the faults of any topology, aimed at the master that is busy.
 func (r *rig) addCommon(master func() *launch.Server) {
+	r.master = master
+	freeze := func(wait func()) {
+		server := master()
+		r.must(server.Pause())
+		wait()
+		r.must(server.Resume())
+	}
 	r.faults = append(r.faults,
-		fault{"flush scripts", func() { r.do(master(), "SCRIPT", "FLUSH") }},
-		fault{"kill connections", func() { r.do(master(), "CLIENT", "KILL", "TYPE", "normal") }},
-		fault{"freeze Redis", func() {
-			server := master()
-			r.must(server.Pause())
-			r.linger()
-			r.must(server.Resume())
-		}},
-		fault{"kill a sidecar", func() {
+		fault{"flush scripts", delays, func() { r.do(master(), "SCRIPT", "FLUSH") }},
+		fault{"kill connections", breaks, func() { r.do(master(), "CLIENT", "KILL", "TYPE", "normal") }},
+		fault{"freeze Redis", delays, func() { freeze(r.linger) }},
+		fault{"freeze Redis for long", delays, func() { freeze(outlastProbes) }},
+		fault{"kill a sidecar", breaks, func() {
 			i := r.random.IntN(len(r.sidecars))
 			r.sidecars[i].Kill()
 			r.startSidecar(i)
@@ -109,30 +125,38 @@ func (r *rig) addCommon(master func() *launch.Server) {
 
 func (r *rig) single() {
 	server := testredis.Server(r.t)
-	relay := testredis.NewRelay(r.t, server.Addr())
+	// The other topologies announce their own addresses, which would lead past a relay.
+	network := testredis.Delay(r.t, server.Addr(), time.Millisecond)
+	relay := testredis.NewRelay(r.t, network.Addr())
 	r.start("url: " + relay.URL())
 	r.addCommon(func() *launch.Server { return server })
 	r.faults = append(r.faults,
-		fault{"cut links", relay.CutAll},
-		fault{"drop a reply", func() { relay.CutReply("EVAL").Wait() }},
-		fault{"delay a reply", func() {
+		fault{"change the latency", delays, func() {
+			// A spike, and then a level that lasts through the next faults.
+			network.SetRoundTrip(timeout / 4)
+			r.linger()
+			network.SetRoundTrip(time.Duration(r.random.Int64N(int64(5 * time.Millisecond))))
+		}},
+		fault{"cut links", breaks, relay.CutAll},
+		fault{"drop a reply", breaks, func() { relay.CutReply("EVAL").Wait() }},
+		fault{"delay a reply", delays, func() {
 			trap := relay.HoldReply("EVAL")
 			trap.Wait()
 			r.linger()
 			trap.Release()
 		}},
-		fault{"stall links", func() {
+		fault{"stall links", delays, func() {
 			relay.Stall()
 			r.linger()
 			relay.Resume()
 		}},
-		fault{"refuse dials", func() {
+		fault{"refuse dials", breaks, func() {
 			relay.Refuse()
 			relay.CutAll()
 			r.linger()
 			relay.Admit()
 		}},
-		fault{"restart Redis", func() { r.must(server.Restart(launch.KeepData)) }})
+		fault{"restart Redis", breaks, func() { r.must(server.Restart(launch.KeepData)) }})
 }
 
 // startCluster gives a cluster that never fails over by itself, which on a busy machine would lose writes unasked.
@@ -143,7 +167,7 @@ func (r *rig) startCluster() (cluster *launch.Cluster, hotMaster func() *launch.
 	})
 	r.start("url: " + cluster.URL())
 	return cluster, func() *launch.Server {
-		owner, err := cluster.Owner(r.hotSlot())
+		owner, err := cluster.Owner(r.hotSlot)
 		r.must(err)
 		return owner
 	}
@@ -152,13 +176,13 @@ func (r *rig) startCluster() (cluster *launch.Cluster, hotMaster func() *launch.
 func (r *rig) cluster() {
 	cluster, hotMaster := r.startCluster()
 	r.addCommon(hotMaster)
-	migrate := fault{"migrate a slot", func() { r.migrate(cluster) }}
+	migrate := fault{"migrate a slot", delays, func() { r.migrate(cluster) }}
 	r.faults = append(r.faults, migrate, migrate,
-		fault{"restart Redis", func() {
+		fault{"restart Redis", breaks, func() {
 			r.must(hotMaster().Restart(launch.KeepData))
 			r.must(cluster.AwaitSettled())
 		}},
-		fault{"fail over", func() {
+		fault{"fail over", breaks, func() {
 			_, err := cluster.Failover(hotMaster())
 			r.must(err)
 		}})
@@ -166,7 +190,7 @@ func (r *rig) cluster() {
 
 // migrate moves a busy slot, and rests with only some of its keys moved.
 func (r *rig) migrate(cluster *launch.Cluster) {
-	slot := r.hotSlot()
+	slot := r.hotSlot
 	from, err := cluster.Owner(slot)
 	r.must(err)
 	masters, err := cluster.Masters()
@@ -201,7 +225,7 @@ func (r *rig) startGroup() (group *launch.Group, master func() *launch.Server) {
 func (r *rig) sentinel() {
 	group, master := r.startGroup()
 	r.addCommon(master)
-	r.faults = append(r.faults, fault{"fail over", func() {
+	r.faults = append(r.faults, fault{"fail over", breaks, func() {
 		// Sentinel has no lossless failover, so writes are held until the replica has them all.
 		old := master()
 		r.do(old, "CLIENT", "PAUSE", "60000", "WRITE")
