@@ -1,6 +1,7 @@
 # Servers for test-matrix: paths of redis-server or valkey-server binaries.
 ATOMGATE_TEST_SERVERS ?=
 FAULT_OPS ?= 1000000
+MIXES ?= 24
 BENCH_FLAGS ?=
 # A commit, or a binary, that bench runs beside the sidecar.
 RELEASE ?=
@@ -25,6 +26,7 @@ test-matrix:
 
 test-faults: redis
 	ATOMGATE_FAULT_OPS=$(FAULT_OPS) ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 60m -v ./tests/faults
+	ATOMGATE_MIXES=$(MIXES) ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 60m -v ./tests/differential
 
 bench: redis build
 	go run ./cmd/atomgate-bench --sidecar bin/atomgate $(if $(RELEASE),--release "$(RELEASE)") $(BENCH_FLAGS)
