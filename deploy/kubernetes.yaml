@@ -13,9 +13,8 @@ data:
     quotas:
       spins: {limit: 5, window: 24h}
     limits:
-      # A client that does not read must be dropped well before the memory limit below.
+      # limits.memory is 80% of the limit below, and one request may go past it.
       max_request: 16MiB
-      max_client_output: 64MiB
 ---
 apiVersion: apps/v1
 kind: Deployment

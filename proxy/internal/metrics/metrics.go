@@ -60,7 +60,7 @@ func New(version string) *Metrics {
 			"reason", "max_clients", "max_client_output", "memory", "broken_reply", "protocol", "subscription", "panic"),
 		LaneDepth: gauge("atomgate_lane_depth", "Calls that are queued for Redis or in flight."),
 		BatchSize: auto.NewHistogram(prometheus.HistogramOpts{
-			Name: "atomgate_batch_size", Help: "Calls that a lane took from its queue at once.", Buckets: prometheus.ExponentialBuckets(1, 4, 7),
+			Name: "atomgate_batch_size", Help: "Calls in one write to Redis.", Buckets: prometheus.ExponentialBuckets(1, 4, 7),
 		}),
 		MergedCalls: counters("atomgate_merged_calls_total", "Calls that shared a script call with another.").WithLabelValues(),
 		UpstreamUp: auto.NewGaugeVec(prometheus.GaugeOpts{
