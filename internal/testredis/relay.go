@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -15,14 +16,22 @@ import (
 // found even when it arrives in two reads.
 const maxMarker = 256
 
+// throttledWindow keeps the kernel from accepting megabytes on behalf of a slow
+// link, which would hide the link's pace from the sender.
+const throttledWindow = 128 << 10
+
 // Relay forwards TCP connections to a server, and breaks them on demand. It
 // knows bytes, not commands.
 type Relay struct {
-	t            testing.TB
-	addr, target string
-	goroutines   sync.WaitGroup
+	t          testing.TB
+	addr       string
+	goroutines sync.WaitGroup
+	rate       atomic.Int64 // bytes a second, or 0 for no limit
+	closeDelay atomic.Int64
+	requested  atomic.Int64
 
 	mu       sync.Mutex
+	target   string
 	listener net.Listener // nil while refusing
 	links    map[*link]struct{}
 	accepted int
@@ -35,13 +44,24 @@ type link struct {
 	alive          context.Context
 	end            context.CancelFunc
 	traps          []*Trap // set off by a request, awaiting its reply; under Relay.mu
+	silent         atomic.Bool
 }
+
+// fault is what a trap does.
+type fault int
+
+const (
+	cutReply fault = iota
+	holdReply
+	holdRequest
+)
 
 // Trap is a fault that waits for one request.
 type Trap struct {
 	t       testing.TB
 	marker  []byte
-	cut     bool
+	fault   fault
+	spared  int // bytes of replies that may still pass
 	sprung  chan struct{}
 	held    context.Context
 	release context.CancelFunc
@@ -71,22 +91,35 @@ func (r *Relay) URL() string { return "redis://" + r.addr }
 // without the reply. Earlier replies still due on that link are lost too.
 func (r *Relay) CutReply(marker string) *Trap {
 	r.t.Helper()
-	return r.arm(marker, true)
+	return r.arm(marker, cutReply, 0)
 }
 
 // HoldReply lets the next request that contains marker run, and holds back all
 // replies on its link until Release.
 func (r *Relay) HoldReply(marker string) *Trap {
 	r.t.Helper()
-	return r.arm(marker, false)
+	return r.arm(marker, holdReply, 0)
 }
 
-func (r *Relay) arm(marker string, cut bool) *Trap {
+// HoldReplyAfter is HoldReply, but first lets up to size bytes of replies pass.
+func (r *Relay) HoldReplyAfter(marker string, size int) *Trap {
+	r.t.Helper()
+	return r.arm(marker, holdReply, size)
+}
+
+// HoldRequest passes on the read in which marker next appears, at most 64 KiB,
+// and holds back the later requests on its link until Release.
+func (r *Relay) HoldRequest(marker string) *Trap {
+	r.t.Helper()
+	return r.arm(marker, holdRequest, 0)
+}
+
+func (r *Relay) arm(marker string, f fault, spared int) *Trap {
 	r.t.Helper()
 	if marker == "" || len(marker) > maxMarker {
 		r.t.Fatalf("a marker has 1 to %d bytes, not %d", maxMarker, len(marker))
 	}
-	trap := &Trap{t: r.t, marker: []byte(marker), cut: cut, sprung: make(chan struct{})}
+	trap := &Trap{t: r.t, marker: []byte(marker), fault: f, spared: spared, sprung: make(chan struct{})}
 	trap.held, trap.release = context.WithCancel(context.Background())
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -94,20 +127,20 @@ func (r *Relay) arm(marker string, cut bool) *Trap {
 	return trap
 }
 
-// Sprung is closed once the trap has caught a reply.
+// Sprung is closed once the trap has caught something.
 func (t *Trap) Sprung() <-chan struct{} { return t.sprung }
 
-// Wait waits until the trap has caught a reply, and ends the test if it never does.
+// Wait waits until the trap has caught something, and ends the test if it never does.
 func (t *Trap) Wait() {
 	t.t.Helper()
 	select {
 	case <-t.sprung:
 	case <-time.After(patience):
-		t.t.Fatalf("waited %v for the reply to a request with %q", patience, t.marker)
+		t.t.Fatalf("waited %v for the trap on a request with %q", patience, t.marker)
 	}
 }
 
-// Release delivers what HoldReply held back, if the link is still open.
+// Release delivers what the trap held back, if the link is still open.
 func (t *Trap) Release() { t.release() }
 
 // CutAll closes every link. New ones are still accepted.
@@ -118,6 +151,31 @@ func (r *Relay) CutAll() {
 		l.close()
 	}
 }
+
+// CutSilently closes the server's end of every link and tells the client
+// nothing, as a firewall that forgot them would. New links are still served.
+func (r *Relay) CutSilently() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for l := range r.links {
+		l.silent.Store(true)
+		_ = l.server.Close()
+	}
+}
+
+// Retarget leads new links to another loopback host:port. Open links go on.
+func (r *Relay) Retarget(target string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.target = target
+}
+
+// Throttle limits each direction of each link to a number of bytes a second.
+// Call it before any link is opened.
+func (r *Relay) Throttle(rate int) { r.rate.Store(int64(rate)) }
+
+// DelayCloses makes a server's close reach the client this long after its last reply.
+func (r *Relay) DelayCloses(delay time.Duration) { r.closeDelay.Store(int64(delay)) }
 
 // Stall stops bytes in both directions, on new links too, and loses none.
 func (r *Relay) Stall() {
@@ -177,6 +235,9 @@ func (r *Relay) Accepted() int {
 	return r.accepted
 }
 
+// Requested returns how many bytes have gone towards the server.
+func (r *Relay) Requested() int { return int(r.requested.Load()) }
+
 // Open returns how many links there are.
 func (r *Relay) Open() int {
 	r.mu.Lock()
@@ -190,13 +251,19 @@ func (r *Relay) accept(listener net.Listener) {
 		if err != nil {
 			return
 		}
-		server, err := net.DialTimeout("tcp", r.target, patience)
+		r.mu.Lock()
+		target := r.target
+		r.mu.Unlock()
+		server, err := net.DialTimeout("tcp", target, patience)
 		if err != nil {
 			_ = client.Close()
 			continue
 		}
 		l := &link{client: client.(*net.TCPConn), server: server.(*net.TCPConn)}
 		l.alive, l.end = context.WithCancel(context.Background())
+		if r.rate.Load() > 0 {
+			_ = l.client.SetReadBuffer(throttledWindow)
+		}
 
 		r.mu.Lock()
 		if r.listener == listener {
@@ -214,6 +281,9 @@ func (r *Relay) serve(l *link) {
 	var requests sync.WaitGroup
 	requests.Go(func() { r.forwardRequests(l) })
 	r.forwardReplies(l)
+	if l.silent.Load() {
+		<-l.alive.Done()
+	}
 	l.close()
 	requests.Wait()
 	r.mu.Lock()
@@ -238,25 +308,43 @@ func (r *Relay) forwardRequests(l *link) {
 		}
 		seen := buf[:kept+n]
 		// Before the write, or the reply could slip past.
-		r.match(l, seen, kept)
-		if _, err := l.server.Write(seen[kept:]); err != nil {
+		hold := r.match(l, seen, kept)
+		r.pace(n)
+		r.requested.Add(int64(n))
+		_, err = l.server.Write(seen[kept:])
+		if err != nil && !l.silent.Load() {
 			return // forwardReplies has the server's last words to deliver
+		}
+		if hold != nil && !hold.hold(l) {
+			return
 		}
 		kept = copy(buf, seen[max(0, len(seen)-maxMarker):])
 	}
 }
 
-// match gives l the first trap whose marker ends in seen[fresh:].
-func (r *Relay) match(l *link, seen []byte, fresh int) {
+// pace takes as long as size bytes need on a throttled link.
+func (r *Relay) pace(size int) {
+	if rate := r.rate.Load(); rate > 0 {
+		time.Sleep(time.Duration(size) * time.Second / time.Duration(rate))
+	}
+}
+
+// match sets off the first trap whose marker ends in seen[fresh:]. It returns
+// one that holds requests, and gives any other to l.
+func (r *Relay) match(l *link, seen []byte, fresh int) *Trap {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, trap := range r.traps {
 		if bytes.Contains(seen[max(0, fresh-len(trap.marker)+1):], trap.marker) {
-			l.traps = append(l.traps, trap)
 			r.traps = slices.Delete(r.traps, i, i+1)
-			return
+			if trap.fault == holdRequest {
+				return trap
+			}
+			l.traps = append(l.traps, trap)
+			break
 		}
 	}
+	return nil
 }
 
 func (r *Relay) forwardReplies(l *link) {
@@ -264,26 +352,41 @@ func (r *Relay) forwardReplies(l *link) {
 	for {
 		n, err := l.server.Read(buf)
 		if err != nil {
+			time.Sleep(time.Duration(r.closeDelay.Load()))
 			r.awaitFlow(l) // a stalled link does not carry the close either
 			return
 		}
-		if !r.spring(l) || !r.awaitFlow(l) {
+		if !r.spring(l, n) || !r.awaitFlow(l) {
 			return
 		}
+		r.pace(n)
 		if _, err := l.client.Write(buf[:n]); err != nil {
 			return
 		}
 	}
 }
 
-// spring applies the traps that l has set off, and reports whether l goes on.
-func (r *Relay) spring(l *link) bool {
+// due takes from l the traps that do not spare size more bytes of replies.
+func (r *Relay) due(l *link, size int) (traps []*Trap) {
 	r.mu.Lock()
-	traps := l.traps
+	defer r.mu.Unlock()
+	waiting := l.traps
 	l.traps = nil
-	r.mu.Unlock()
-	for _, trap := range traps {
-		if trap.cut {
+	for _, trap := range waiting {
+		trap.spared -= size
+		if trap.spared < 0 {
+			traps = append(traps, trap)
+		} else {
+			l.traps = append(l.traps, trap)
+		}
+	}
+	return traps
+}
+
+// spring applies the traps that catch l's next size bytes of replies, and reports whether l goes on.
+func (r *Relay) spring(l *link, size int) bool {
+	for _, trap := range r.due(l, size) {
+		if trap.fault == cutReply {
 			// The bytes in hand may answer an earlier request. Redis runs all
 			// it was sent before it closes, so then the marked one has run.
 			_ = l.server.CloseWrite()
@@ -291,12 +394,17 @@ func (r *Relay) spring(l *link) bool {
 			close(trap.sprung)
 			return false
 		}
-		close(trap.sprung)
-		if !l.await(trap.held.Done()) {
+		if !trap.hold(l) {
 			return false
 		}
 	}
 	return true
+}
+
+// hold waits for Release, and reports whether l lived to see it.
+func (t *Trap) hold(l *link) bool {
+	close(t.sprung)
+	return l.await(t.held.Done())
 }
 
 func (r *Relay) awaitFlow(l *link) bool {
