@@ -57,5 +57,8 @@ func (c *Call) WriteReply(w *resp.Writer) {
 	}
 }
 
+// Busy reports that Redis refused the call because a script has been running for long.
+func (c *Call) Busy() bool { return string(c.Reply.Word()) == "BUSY" }
+
 // ScriptMissing reports that Redis did not have the script.
 func (c *Call) ScriptMissing() bool { return string(c.Reply.Word()) == "NOSCRIPT" }

@@ -6,13 +6,15 @@ import (
 	"testing"
 )
 
+var everyKind = []string{
+	"+OK\r\n", "-ERR no\r\n", ":-1\r\n", "_\r\n", ",1.5\r\n", "#t\r\n", "(123\r\n", "$-1\r\n", "*-1\r\n", "*0\r\n", "$0\r\n\r\n",
+	"$4\r\n\r\n\r\n\r\n", "=5\r\ntxt:a\r\n", "!3\r\nERR\r\n", "*2\r\n*1\r\n:1\r\n$1\r\na\r\n", "%1\r\n+k\r\n~1\r\n:2\r\n",
+	">1\r\n+m\r\n", "|1\r\n+k\r\n+v\r\n:1\r\n",
+}
+
 func TestScannerFindsTheEndOfAReplyThatComesByteByByte(t *testing.T) {
 	var scanner Scanner
-	for _, reply := range []string{
-		"+OK\r\n", "-ERR no\r\n", ":-1\r\n", "_\r\n", ",1.5\r\n", "#t\r\n", "(123\r\n", "$-1\r\n", "*-1\r\n", "*0\r\n", "$0\r\n\r\n",
-		"$4\r\n\r\n\r\n\r\n", "=5\r\ntxt:a\r\n", "!3\r\nERR\r\n", "*2\r\n*1\r\n:1\r\n$1\r\na\r\n", "%1\r\n+k\r\n~1\r\n:2\r\n",
-		">1\r\n+m\r\n", "|1\r\n+k\r\n+v\r\n:1\r\n",
-	} {
+	for _, reply := range everyKind {
 		for n := range len(reply) {
 			if size, err := scanner.Scan([]byte(reply[:n])); size != 0 || err != nil {
 				t.Fatalf("%q: got %d, %v for an unfinished reply", reply[:n], size, err)
@@ -20,6 +22,31 @@ func TestScannerFindsTheEndOfAReplyThatComesByteByByte(t *testing.T) {
 		}
 		if size, err := scanner.Scan([]byte(reply + "+next\r\n")); size != len(reply) || err != nil {
 			t.Fatalf("%q: got %d, %v", reply, size, err)
+		}
+	}
+}
+
+func TestScannerPassesAReplyInPiecesOfAnySize(t *testing.T) {
+	var scanner Scanner
+	for _, reply := range everyKind {
+		input := []byte(reply + "+next\r\n")
+		for piece := 1; piece <= len(input); piece++ {
+			passed := 0
+			for arrived, done := 0, false; !done; {
+				if arrived == len(input) {
+					t.Fatalf("%q in pieces of %d has no end", reply, piece)
+				}
+				arrived = min(arrived+piece, len(input))
+				size, ended, err := scanner.Pass(input[passed:arrived])
+				if err != nil {
+					t.Fatalf("%q in pieces of %d: %v", reply, piece, err)
+				}
+				passed += size
+				done = ended
+			}
+			if passed != len(reply) {
+				t.Fatalf("%q in pieces of %d: %d bytes were passed", reply, piece, passed)
+			}
 		}
 	}
 }

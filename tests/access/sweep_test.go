@@ -98,8 +98,13 @@ func TestNoCommandReachesAnotherKey(t *testing.T) {
 			continue
 		}
 		// Inside MULTI nothing blocks, and Redis checks permissions all the same.
-		for _, args := range uses(name, commands[name], random) {
-			s.limited.Write(testredis.Encode("MULTI") + testredis.Encode(args...) + testredis.Encode("EXEC"))
+		all := uses(name, commands[name], random)
+		var pipeline strings.Builder
+		for _, args := range all {
+			pipeline.WriteString(testredis.Encode("MULTI") + testredis.Encode(args...) + testredis.Encode("EXEC"))
+		}
+		s.limited.Write(pipeline.String())
+		for _, args := range all {
 			s.limited.ExpectNext("OK")
 			queued, result := s.limited.Read(), s.limited.Read()
 			if sent++; queued.Err() == nil {

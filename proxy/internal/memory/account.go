@@ -47,16 +47,20 @@ func (a *Account) Tight() bool { return a != nil && a.budget.used.Load() >= a.bu
 
 // Fits reports whether a large buffer may grow by n bytes now. If not, stuck clients are dropped to make room.
 func (a *Account) Fits(n int) bool {
-	if a == nil || a.budget.used.Load()+int64(n) <= a.budget.tight {
+	if a.hasRoom(n) {
 		return true
 	}
 	a.budget.relieve()
 	return false
 }
 
+func (a *Account) hasRoom(n int) bool {
+	return a == nil || a.budget.used.Load()+int64(n) <= a.budget.tight
+}
+
 // Reserve waits until a large buffer may grow by n bytes, and charges them. It returns false after Close.
 func (a *Account) Reserve(n int) bool {
-	if !a.await(func() bool { return a.Fits(n) }, true) {
+	if !a.await(func() bool { return a.hasRoom(n) }, true) {
 		return false
 	}
 	a.Charge(n)
@@ -72,13 +76,7 @@ func (a *Account) Admit(n int) bool {
 	return true
 }
 
-func (a *Account) admissible() bool {
-	if a.budget.shared() < a.budget.full {
-		return true
-	}
-	a.budget.relieve()
-	return false
-}
+func (a *Account) admissible() bool { return a.budget.shared() < a.budget.full }
 
 // await polls, since waiting is rare and a release must cost next to nothing.
 // A large buffer may take the overdraft from an account that is making little use of it.
@@ -92,6 +90,7 @@ func (a *Account) await(allowed func() bool, large bool) bool {
 		if available && a.budget.overdraft.CompareAndSwap(holder, a) {
 			break
 		}
+		a.budget.relieve()
 		time.Sleep(pause)
 	}
 	return true

@@ -40,6 +40,8 @@ type Budget struct {
 	mu       sync.Mutex
 	accounts map[*Account]struct{}
 	lastLook time.Time
+	// leaving have been dropped, and have yet to release what they hold.
+	leaving []*Account
 }
 
 // New returns the budget of a process that may use limit bytes.
@@ -100,13 +102,18 @@ func (b *Budget) chooseVictims(now time.Time) (victims []*Account) {
 		}
 	}
 	slices.SortFunc(victims, func(x, y *Account) int { return cmp.Compare(y.size, x.size) })
+	b.leaving = slices.DeleteFunc(b.leaving, func(a *Account) bool { return a.held.Load() == 0 })
 	var freed int64
+	for _, a := range b.leaving {
+		freed += a.held.Load()
+	}
 	for i, a := range victims {
 		if freed >= b.full/16 {
 			return victims[:i]
 		}
 		freed += a.size
 		delete(b.accounts, a)
+		b.leaving = append(b.leaving, a)
 	}
 	return victims
 }

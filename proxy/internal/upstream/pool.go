@@ -58,7 +58,10 @@ func (n *node) dialOwn(ctx context.Context, mode Mode) (l *link, err error) {
 	if err := n.usable(); err != nil {
 		return nil, err
 	}
-	if n.up.descriptors.Free() <= lanesReserve {
+	// The descriptor is counted before it exists, or many dials at once would all find room.
+	n.up.descriptors.Add(1)
+	defer n.up.descriptors.Add(-1)
+	if n.up.descriptors.Free() < lanesReserve {
 		err = errNoDescriptors
 	} else {
 		l, err = n.dial(ctx, mode)

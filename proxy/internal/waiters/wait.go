@@ -73,7 +73,9 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 		}
 		last, err := w.try(ctx, next)
 		result := w.Read(last.Reply)
-		if err != nil || last.Failed() || result.Won {
+		if last.Busy() { // A long script is a stall like any other.
+			result.Left = pollEvery
+		} else if err != nil || last.Failed() || result.Won {
 			return last, err
 		}
 		waiter.Subscribe()
