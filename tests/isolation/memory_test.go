@@ -216,6 +216,19 @@ func TestLargestStuckClientIsDropped(t *testing.T) {
 	awaitReturned(t, gate)
 }
 
+// Its backlog is short, but its request is held until the reply is out.
+func TestStuckReaderOfALargeRequestIsDropped(t *testing.T) {
+	t.Parallel()
+	gate := start(t, testredis.Server(t).URL(), patient, tight)
+	stuck := narrow(t, gate.Dial(t))
+	stuck.Send("EVAL", "return ARGV[1]", "0", filler(overBudget))
+	expectBytes(t, stuck, "$")
+
+	gate.Dial(t).Expect("OK", "SET", "live", filler(mib))
+	expectDropped(t, gate, 1)
+	awaitReturned(t, gate)
+}
+
 func TestStuckClientIsKeptWhileThereIsRoom(t *testing.T) {
 	t.Parallel()
 	gate := start(t, testredis.Server(t).URL(), patient, tight)

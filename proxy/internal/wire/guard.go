@@ -62,6 +62,8 @@ type Guard struct {
 	// lastTaken is the spool's count of bytes taken, first seen at stillSince.
 	lastTaken  int64
 	stillSince time.Time
+	// pacing is set while output waits for the client to read.
+	pacing atomic.Bool
 
 	stopped, evicted atomic.Bool
 }
@@ -100,10 +102,10 @@ func (g *Guard) Cut() {
 	g.Memory.Close()
 }
 
-// Progress implements memory.Holder.
+// Progress implements memory.Holder. A request's memory is held until its reply is out, so it waits for reading too.
 func (g *Guard) Progress() (int64, bool) {
 	waits := g.waits.Load()
-	return waits, waits%2 == 1
+	return waits + g.spool.taken(), waits%2 == 1 || g.pacing.Load()
 }
 
 // Evict implements memory.Holder.

@@ -42,6 +42,8 @@ func (g *Guard) send(p []byte, eager bool) error {
 
 // awaitRoom returns when n more bytes may join the backlog, or the connection has failed.
 func (g *Guard) awaitRoom(n int, eager bool) {
+	g.pacing.Store(true)
+	defer g.pacing.Store(false)
 	account := g.spool.account
 	for {
 		held, limit := g.spool.held.Load(), g.maxOutput.Load()
