@@ -89,19 +89,7 @@ func (b *Budget) chooseVictims(now time.Time) (victims []*Account) {
 		return nil
 	}
 	b.lastLook = now
-	// Small holders are dropped only when all input has stopped.
-	least := b.full / 64
-	if b.shared() >= b.full {
-		least = 1
-	}
-	for a := range b.accounts {
-		a.size = a.held.Load()
-		inTheWay := a.size >= least || (a.size > 0 && a == b.overdraft.Load())
-		if inTheWay && a.stuck(now) {
-			victims = append(victims, a)
-		}
-	}
-	slices.SortFunc(victims, func(x, y *Account) int { return cmp.Compare(y.size, x.size) })
+	victims = b.inTheWay(now)
 	b.leaving = slices.DeleteFunc(b.leaving, func(a *Account) bool { return a.held.Load() == 0 })
 	var freed int64
 	for _, a := range b.leaving {
@@ -116,4 +104,30 @@ func (b *Budget) chooseVictims(now time.Time) (victims []*Account) {
 		b.leaving = append(b.leaving, a)
 	}
 	return victims
+}
+
+// inTheWay returns the stuck accounts that are worth dropping, the largest first.
+func (b *Budget) inTheWay(now time.Time) (found []*Account) {
+	var stuck []*Account
+	var together int64
+	for a := range b.accounts {
+		a.size = a.held.Load()
+		if a.size > 0 && a.stuck(now) {
+			stuck = append(stuck, a)
+			together += a.size
+		}
+	}
+	slices.SortFunc(stuck, func(x, y *Account) int { return cmp.Compare(y.size, x.size) })
+	// The smallest, which hold little even together, are dropped only when all input has stopped.
+	least := b.full / 64
+	if b.shared() >= b.full {
+		least = 1
+	}
+	for _, a := range stuck {
+		if together >= least || a == b.overdraft.Load() {
+			found = append(found, a)
+		}
+		together -= a.size
+	}
+	return found
 }

@@ -70,6 +70,20 @@ func TestOnlyTheLargestStuckClientGoes(t *testing.T) {
 	})
 }
 
+func TestSmallStuckClientsCountTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(limit)
+		var clients []*client
+		for range 64 {
+			clients = append(clients, holding(b, mib/2))
+		}
+		press(b)
+		if got := evicted(clients...); !slices.Contains(got, true) || !slices.Contains(got, false) {
+			t.Fatalf("evicted %v, want enough to make room and no more", got)
+		}
+	})
+}
+
 func TestOneRequestAtATimeOverdraws(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(limit)
