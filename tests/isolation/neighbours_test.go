@@ -115,6 +115,28 @@ func TestRepliesThatOverflowOnlyTogether(t *testing.T) {
 	}
 }
 
+// Redis has begun to send the first reply when the second passes its limit.
+func TestLargeReadSurvivesTheReadsBehindIt(t *testing.T) {
+	server := testredis.Server(t)
+	direct := testredis.Dial(t, server.Addr())
+	direct.Expect("OK", "CONFIG", "SET", "client-output-buffer-limit", "normal 20mb 0 0")
+	value := filler(12 * mib)
+	direct.Expect("OK", "SET", "large", value)
+	relay := testredis.NewRelay(t, server.Addr())
+	clients := dialMany(t, start(t, relay.URL(), patient), 2)
+
+	trap := relay.HoldReply("large")
+	for i, c := range clients {
+		c.Send("GET", "large")
+		testredis.Eventually(t, "the read to run", func() bool { return runs(t, server, "get") > i })
+		trap.Wait()
+	}
+	trap.Release()
+	for _, c := range clients {
+		expectBytes(t, c, bulk(value))
+	}
+}
+
 // expectFailure reads a pipeline's replies until one is an error or the connection is closed.
 func expectFailure(t *testing.T, c *testredis.Client) {
 	t.Helper()

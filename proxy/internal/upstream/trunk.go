@@ -10,7 +10,7 @@ import (
 
 var (
 	errUnasked   = errors.New("it sent a reply that nobody had asked for")
-	errDisplaced = errors.New("its link went to another client's large reply")
+	errDisplaced = errors.New("its link was given up for a large reply")
 )
 
 // trunk is a link that clients share. Its lane's writer sends pipelines while its own goroutine reads their
@@ -190,7 +190,8 @@ func (t *trunk) fail(cause error) {
 }
 
 // handOver gives the link to the client whose large reply is next, so that it can be read at that client's pace.
-// What is behind it is sent again, so it does this only if all of that is reads on their first try.
+// What is behind it is sent again, so it does this only if all of that is reads on their first try. Redis may yet
+// close the link for those replies, when a part of the large one has been delivered, so a large read is sent again too.
 func (t *trunk) handOver(p *pipeline) bool {
 	j := p.current()
 	g := j.group
@@ -215,10 +216,17 @@ func (t *trunk) handOver(p *pipeline) bool {
 	l.mu.Unlock()
 
 	t.link.spent.Store(true)
+	followed := behind < len(p.units) || len(writes) > 1
 	p.abandon(behind, unlimited, errDisplaced)
 	for _, later := range writes[1:] {
 		later.abandon(0, unlimited, errDisplaced)
 		later.recycle()
+	}
+	if followed && allRepeatable(p.units[p.next:]) {
+		t.link.discard()
+		p.abandon(p.next, unlimited, errDisplaced)
+		p.recycle()
+		return true
 	}
 	g.own = p
 	g.leaveLane()
