@@ -115,6 +115,23 @@ func TestRepliesThatOverflowOnlyTogether(t *testing.T) {
 	}
 }
 
+// Workers that take jobs of a modest size would lose them all with a shared link.
+func TestModestRepliesToWritesDoNotAddUp(t *testing.T) {
+	server, direct := serverWithOutputLimit(t)
+	job := filler(100 * kib)
+	pop := exchange{encode("LPOP jobs"), bulk(job)}
+	gate := start(t, server.URL(), patient)
+	workers := dialMany(t, gate, 24)
+	for _, c := range workers {
+		direct.Do("RPUSH", "jobs", job, job)
+		pop.run(t, c)
+	}
+	crowd(t, gate, server, workers, pop.request)
+	for _, c := range workers {
+		pop.expectReply(t, c)
+	}
+}
+
 // Redis has begun to send the first reply when the second passes its limit.
 func TestLargeReadSurvivesTheReadsBehindIt(t *testing.T) {
 	server := testredis.Server(t)

@@ -147,7 +147,7 @@ func (b *Batch) Reset() {
 			g.own.link.close()
 			g.land(context.Canceled)
 		}
-		if g.kept > heavyReplies {
+		if g.kept > heavyReplies || (g.largeWrites && g.kept > heavyWrites) {
 			b.Caller.noteHeavy()
 		}
 		g.reset()

@@ -18,7 +18,9 @@ const (
 	maxKeptWhenTight = 32 << 10
 	shortReply       = 1 << 10
 	// heavyReplies is the bytes of replies to one group from which its client leaves the shared links.
+	// It is heavyWrites if they are to writes, which cannot be sent again when many clients' replies break a link together.
 	heavyReplies = 128 << 10
+	heavyWrites  = 8 << 10
 	replyChunk   = 64 << 10
 	// inlineWrite is what an idle socket surely takes without waiting.
 	inlineWrite = 16 << 10
@@ -33,6 +35,8 @@ type group struct {
 	inLane     bool
 	// size is about what the calls take to send.
 	size int
+	// largeWrites is set if one is a write whose reply may have any size.
+	largeWrites bool
 
 	// own is set while the group has a link to itself, whose replies its client reads.
 	own     *pipeline
@@ -71,6 +75,7 @@ func (g *group) classify() (kind laneKind, apart bool) {
 		largeWrites = largeWrites || (c.Unbounded && !c.ReadOnly)
 		lostOnce = lostOnce || j.losses > 0
 	}
+	g.largeWrites = largeWrites
 	switch {
 	case g.batch.Patient:
 		return patientLane, false
@@ -189,6 +194,7 @@ func (g *group) keep(reply resp.Raw) resp.Raw {
 func (g *group) reset() {
 	g.batch.Caller.account().Release(g.charged)
 	g.node = nil
+	g.largeWrites = false
 	g.kept, g.charged = 0, 0
 	g.jobs = g.jobs[:0]
 	g.replies = poison.Reset(g.replies)
