@@ -244,6 +244,22 @@ func TestStuckClientIsKeptWhileThereIsRoom(t *testing.T) {
 	writer.ExpectNext("OK")
 }
 
+// A message is held whole for each subscriber, so they must take turns.
+func TestLargeMessageToManySubscribers(t *testing.T) {
+	server := testredis.Server(t)
+	gate := start(t, server.URL(), patient, tight)
+	payload := filler(6 * mib)
+	message := testredis.Encode("message", "news", payload)
+	work := newBackground(t)
+	for range 16 {
+		work.exchange(narrow(t, subscribe(t, gate, "news")), "", message)
+	}
+	testredis.Dial(t, server.Addr()).Send("PUBLISH", "news", payload)
+	waitWithin(t, gate, work, budget)
+	expectDropped(t, gate, 0)
+	awaitReturned(t, gate)
+}
+
 func TestStuckSubscribersCostOthersNothing(t *testing.T) {
 	const stuck, count = 8, 192
 	server := testredis.Server(t)

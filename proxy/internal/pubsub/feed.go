@@ -74,6 +74,7 @@ func (fs *feeds) of(master string) (*feed, error) {
 	if err != nil {
 		return nil, err
 	}
+	stream.ChargeTo(c.Guard.OpenOutputAccount())
 	f := &feed{stream: stream, resp3: c.Mode.RESP3, marks: make(chan struct{}, 1)}
 	fs.byMaster[master] = f
 	fs.pumps.Go(func() { fs.pump(f) })

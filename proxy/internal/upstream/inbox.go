@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"net"
 
 	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
@@ -26,6 +27,8 @@ type inbox struct {
 	account *memory.Account
 	// rest is the size that the buffer returns to.
 	rest int
+	// waits makes the buffer wait for memory before it grows past busyBuffer. It is for a link that serves one client.
+	waits bool
 
 	buf        []byte
 	start, end int
@@ -123,6 +126,8 @@ func (in *inbox) fill() error {
 	switch {
 	case size == 0:
 		size = in.rest
+	case filled && in.start == 0 && size >= busyBuffer && in.waits:
+		size = max(2*size, in.scanner.Need())
 	case filled && (in.start == 0 || size < busyBuffer):
 		size *= 2
 	case size > busyBuffer && len(unread) < busyBuffer/2:
@@ -131,7 +136,9 @@ func (in *inbox) fill() error {
 		size = in.rest
 	}
 	if size != len(in.buf) {
-		in.account.Charge(max(size, firstBuffer) - max(len(in.buf), firstBuffer))
+		if !in.chargeFor(size) {
+			return net.ErrClosed
+		}
 		in.buf = make([]byte, size)
 		in.start, in.end = 0, copy(in.buf, unread)
 	} else if in.start > 0 {
@@ -142,6 +149,20 @@ func (in *inbox) fill() error {
 	n, err := in.source.Read(in.buf[in.end:])
 	in.end += n
 	return err
+}
+
+// chargeFor accounts for a change of the buffer's size. It returns false if the account was closed while it waited.
+func (in *inbox) chargeFor(size int) bool {
+	more := max(size, firstBuffer) - max(len(in.buf), firstBuffer)
+	switch {
+	case more < 0:
+		in.account.Release(-more)
+	case in.waits && size > busyBuffer:
+		return in.account.Reserve(more)
+	default:
+		in.account.Charge(more)
+	}
+	return true
 }
 
 // release gives up a buffer that has grown, with whatever is in it.

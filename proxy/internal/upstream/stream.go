@@ -5,6 +5,7 @@ import (
 
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 )
 
 // Stream is a connection for subscriptions. It lasts through a stall, until its node is known
@@ -36,6 +37,13 @@ func (u *Upstream) OpenStream(ctx context.Context, addr string, mode Mode) (*Str
 	return nil, errs.Unavailable(j.why())
 }
 
+// ChargeTo makes a large message wait for memory in an account, which Close closes. It must come before the first Read.
+func (s *Stream) ChargeTo(account *memory.Account) {
+	s.link.release()
+	s.link.account = account
+	s.link.waits = true
+}
+
 // Send writes encoded commands.
 func (s *Stream) Send(frames []byte) error { return s.link.write(frames) }
 
@@ -57,4 +65,7 @@ func (s *Stream) Buffered() bool { return s.link.buffered() }
 func (s *Stream) Close() {
 	s.unhook()
 	s.link.close()
+	if s.link.waits {
+		s.link.account.Close()
+	}
 }

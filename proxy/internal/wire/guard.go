@@ -48,6 +48,7 @@ type Guard struct {
 	// Memory is the account of the client's requests and of the work on them.
 	Memory *memory.Account
 
+	budget     *memory.Budget
 	input      input
 	framer     framer
 	maxRequest int
@@ -70,10 +71,10 @@ type Guard struct {
 
 // NewGuard wraps conn, in TLS if secure is set.
 func NewGuard(conn net.Conn, secure *tls.Config, budget *memory.Budget) *Guard {
-	g := &Guard{spool: NewSpool(conn)}
+	g := &Guard{budget: budget, spool: NewSpool(conn)}
 	g.Memory = budget.Open(g)
 	g.input.account = g.Memory
-	g.spool.account = budget.Open(backlogHolder{g})
+	g.spool.account = g.OpenOutputAccount()
 	g.Conn = g.spool
 	if secure != nil {
 		g.Conn = tls.Server(g.spool, secure)

@@ -81,6 +81,9 @@ func (g *Guard) hasMoreToSend() bool {
 	return g.input.unread() > 0 || g.stopped.Load() || !g.spool.Quiet()
 }
 
+// OpenOutputAccount returns a new account for memory that is held until the client reads. The caller closes it.
+func (g *Guard) OpenOutputAccount() *memory.Account { return g.budget.Open(backlogHolder{g}) }
+
 // backlogHolder is the client as the holder of its unread replies.
 type backlogHolder struct{ *Guard }
 
