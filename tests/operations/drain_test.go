@@ -165,6 +165,20 @@ func shutDown(t *testing.T, gate *testgate.Gate) (await func()) {
 	return func() { logged("atomgate has stopped") }
 }
 
+// In a pod, the worker and its sidecar are told to stop together.
+func TestAWorkerThatLeavesDuringTheDrainTakesNoJob(t *testing.T) {
+	redis := testredis.Server(t)
+	gate := testgate.Start(t, testgate.Options{Upstream: redis.URL(), YAML: patient + longDrain})
+	worker := blockOn(t, gate.Addr(), redis)
+	idle := gate.Dial(t)
+	idle.Expect("PONG", "PING")
+	await := shutDown(t, gate)
+	idle.ExpectClosed()
+	worker.Close()
+	await()
+	awaitInfo(t, redis, "blocked_clients", "0")
+}
+
 func TestDrainWaitsForALateReader(t *testing.T) {
 	gate := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient + longDrain})
 	client := largeReplies(t, gate, 12)

@@ -14,8 +14,8 @@ func (g *Guard) Watch(gone func()) (stop func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for g.readErr == nil && !ending.Load() && g.keepInput() {
-			continue
+		for g.readErr == nil && !ending.Load() {
+			g.keepInput()
 		}
 		if g.readErr != nil {
 			gone()
@@ -29,14 +29,14 @@ func (g *Guard) Watch(gone func()) (stop func()) {
 	}
 }
 
-// keepInput reads once, and reports whether the watch goes on. It never waits for memory, which stop could not interrupt.
-func (g *Guard) keepInput() bool {
+// keepInput reads once. It never waits for memory, which stop could not interrupt.
+func (g *Guard) keepInput() {
 	in := &g.input
 	if in.end == len(in.buf) {
 		size := max(2*in.unread(), 512)
 		if size > readBuffer && !g.Memory.Fits(size) {
 			time.Sleep(readerPause)
-			return true
+			return
 		}
 		g.Memory.Charge(size)
 		in.move(size)
@@ -46,5 +46,8 @@ func (g *Guard) keepInput() bool {
 	if in.unread() > g.maxRequest+readBuffer {
 		g.readErr = ProtocolError("more than limits.max_request bytes were sent behind a blocked command")
 	}
-	return n > 0 || !g.stopped.Load()
+	if n == 0 {
+		// The watch outlasts Stop, or a client that left during a drain would still be given a job.
+		_ = g.SetReadDeadline(time.Time{})
+	}
 }
