@@ -78,13 +78,22 @@ func TestAHarmfulReleaseIsCaught(t *testing.T) {
 		mix  mix
 		want error
 	}{{limited, errInterrupted}, {stalled, errLostJob}} {
-		harms := compare(t, test.mix, build.Binary)
-		i := slices.IndexFunc(harms, func(f failure) bool { return errors.Is(f.err, test.want) })
-		if i < 0 {
-			t.Fatalf("%q is not among the harms: %v", test.want, harms)
-		}
-		t.Log(harms[i])
+		t.Log(findHarm(t, test.mix, build.Binary, test.want))
 	}
+}
+
+// findHarm plays a mix again if need be, since who shares a link with an offender is up to the scheduler.
+func findHarm(t *testing.T, m mix, binary string, want error) failure {
+	const plays = 10
+	for range plays {
+		for _, harm := range compare(t, m, binary) {
+			if errors.Is(harm.err, want) {
+				return harm
+			}
+		}
+	}
+	t.Fatalf("%q is not among the harms of %d plays", want, plays)
+	return failure{}
 }
 
 func TestOnlyTheStatedExceptionsAreExcused(t *testing.T) {

@@ -212,7 +212,11 @@ func TestOneDeadShardLeavesItReady(t *testing.T) {
 func TestMetricsOfALostReply(t *testing.T) {
 	relay := testredis.NewRelay(t, testredis.Server(t).Addr())
 	gate := testgate.Start(t, testgate.Options{Upstream: relay.URL(), YAML: patient})
-	client, trap := gate.Dial(t), relay.HoldReply("{hits}")
+	client := gate.Dial(t)
+	// The sidecar's own first questions count in the depth too.
+	client.Expect("0", "EXISTS", "nothing")
+	awaitMetric(t, gate, "atomgate_lane_depth", 0)
+	trap := relay.HoldReply("{hits}")
 	client.Send("COUNTER.INCR", "hits")
 	trap.Wait()
 	awaitMetric(t, gate, "atomgate_lane_depth", 1)

@@ -150,7 +150,7 @@ func TestAWriteToAReplicaSaysSo(t *testing.T) {
 		case args[0] == "INCR":
 			refused.Store(true)
 			return "-READONLY You can't write against a read only replica.\r\n"
-		case args[0] == "HELLO" && refused.Load(): // The next try's dial outlasts the call.
+		case slices.Contains(args, "SETNAME") && refused.Load(): // The next try's dial outlasts the call.
 			<-over
 		}
 		return ""
