@@ -23,7 +23,7 @@ import (
 // Tests that keep a core busy run one at a time. The parallel ones mostly wait
 // for timeouts, so more of them fit than there are cores.
 func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", "12"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
 	goleak.VerifyTestMain(m)
@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 const (
 	// patient is the upstream.timeout of a test that must never reach it, and hasty of one that outlasts it.
 	patient = 10 * time.Minute
-	hasty   = time.Second
+	hasty   = 2 * time.Second
 
 	kib = 1 << 10
 	mib = 1 << 20
@@ -44,6 +44,7 @@ func start(t *testing.T, url string, timeout time.Duration, more ...string) *tes
 	yaml := fmt.Sprintf("upstream: {timeout: %dms}\n%s", timeout.Milliseconds(), strings.Join(more, "\n"))
 	gate := testgate.Start(t, testgate.Options{Upstream: url, YAML: yaml})
 	await(t, gate.Dial(t), "0", "EXISTS", "nothing")
+	testredis.Eventually(t, "the first probe", func() bool { return strings.Contains(gate.Log(), "upstream is up") })
 	return gate
 }
 

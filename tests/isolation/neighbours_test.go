@@ -74,15 +74,20 @@ func serverWithOutputLimit(t *testing.T) (*launch.Server, *testredis.Client) {
 	return server, direct
 }
 
+// hideLimit takes CONFIG away, as hosted services do.
+func hideLimit(direct *testredis.Client) { direct.Expect("OK", "ACL", "SETUSER", "default", "-config") }
+
 // Each reply fits Redis's limit for a connection, but those of a few clients together do not.
 func TestRepliesThatOverflowOnlyTogether(t *testing.T) {
 	const clients = 12
 	value := filler(256 * kib)
 	large := bulk(value)
+	write := exchange{encode("GETEX large PERSIST"), large}
+	script := exchange{encode("EVAL return(redis.call('GET',KEYS[1])) 1 large"), large}
 	for name, test := range map[string]struct {
 		exchange
-		// A client's first large reply to a write cannot be foreseen.
-		known bool
+		// Where Redis hides its limit, a client's first large reply to a write cannot be foreseen.
+		hidden bool
 	}{
 		"a read":               {exchange: exchange{encode("GET large"), large}},
 		"a write, then a read": {exchange: exchange{encode("SET k v", "GET large"), "+OK\r\n" + large}},
@@ -90,15 +95,20 @@ func TestRepliesThatOverflowOnlyTogether(t *testing.T) {
 		"a transaction": {exchange: exchange{
 			encode("MULTI", "SET {large}k v", "GET large", "EXEC"), "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n+OK\r\n" + large,
 		}},
-		"a write that has had a large reply":  {exchange{encode("GETEX large PERSIST"), large}, true},
-		"a script that has had a large reply": {exchange{encode("EVAL return(redis.call('GET',KEYS[1])) 1 large"), large}, true},
+		"a write":                             {exchange: write},
+		"a script":                            {exchange: script},
+		"a write that has had a large reply":  {write, true},
+		"a script that has had a large reply": {script, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, direct := serverWithOutputLimit(t)
 			direct.Expect("OK", "SET", "large", value)
+			if test.hidden {
+				hideLimit(direct)
+			}
 			gate := start(t, server.URL(), patient)
 			heavy := dialMany(t, gate, clients)
-			if test.known {
+			if test.hidden {
 				for _, c := range heavy {
 					test.run(t, c)
 				}
@@ -118,6 +128,7 @@ func TestRepliesThatOverflowOnlyTogether(t *testing.T) {
 // Workers that take jobs of a modest size would lose them all with a shared link.
 func TestModestRepliesToWritesDoNotAddUp(t *testing.T) {
 	server, direct := serverWithOutputLimit(t)
+	hideLimit(direct)
 	job := filler(100 * kib)
 	pop := exchange{encode("LPOP jobs"), bulk(job)}
 	gate := start(t, server.URL(), patient)

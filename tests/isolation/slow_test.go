@@ -3,6 +3,7 @@ package isolation
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/atomgate/atomgate/internal/testgate"
 	"github.com/atomgate/atomgate/internal/testredis"
@@ -82,8 +83,8 @@ func TestBystandersPassAHeldRequest(t *testing.T) {
 // Each transfer takes over twice the timeout, and never pauses.
 func TestTimeoutMeasuresLackOfProgress(t *testing.T) {
 	t.Parallel()
-	const rate = mib
-	value := filler(rate * 5 / 2)
+	const rate = mib / 2
+	value := filler(rate * 5)
 	for name, transfer := range map[string]exchange{
 		"replies":  {encode("GET large"), bulk(value)},
 		"requests": {testredis.Encode("SET", "large", value), "+OK\r\n"},
@@ -106,6 +107,20 @@ func TestTimeoutMeasuresLackOfProgress(t *testing.T) {
 			work.wait()
 		})
 	}
+}
+
+// The sidecar sees no progress while a proxy on the way passes on what it has taken.
+func TestALargeRequestMayLingerInAProxy(t *testing.T) {
+	t.Parallel()
+	relay := testredis.NewRelay(t, testredis.Server(t).Addr())
+	gate := start(t, relay.URL(), hasty)
+	work := newBackground(t)
+	lingering := relay.HoldRequest("large")
+	work.exchange(gate.Dial(t), testredis.Encode("SET", "large", filler(8*mib)), "+OK\r\n")
+	lingering.Wait()
+	time.Sleep(2 * hasty)
+	lingering.Release()
+	work.wait()
 }
 
 // An error in the middle of a reply would be read as part of the value, and shift every later reply.

@@ -69,7 +69,7 @@ func testStall(t *testing.T, server *launch.Server, gate *testgate.Gate, stall, 
 	var workers []*testredis.Client
 	for range jobs {
 		worker := gate.Dial(t)
-		worker.Send("BLPOP", "jobs", "0")
+		send(worker, "BLPOP jobs 0", "SADD done job")
 		workers = append(workers, worker)
 	}
 	consumer := gate.Dial(t)
@@ -95,6 +95,11 @@ func testStall(t *testing.T, server *launch.Server, gate *testgate.Gate, stall, 
 			expect(t, worker, `["jobs" "job"]`)
 		}
 		expect(t, consumer, `[["stream" [["1-1" ["k" "v"]]]]]`)
+	})
+	t.Run("and its next command is served", func(t *testing.T) {
+		for _, worker := range workers {
+			testredis.Must(t, worker.Read().Err())
+		}
 	})
 	t.Run("a subscriber keeps its feed", func(t *testing.T) {
 		expect(t, quiet, message)

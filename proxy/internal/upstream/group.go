@@ -86,7 +86,9 @@ func (g *group) classify() (kind laneKind, apart bool) {
 	}
 	large := len(g.jobs) > maxSharedCalls || g.size > maxSharedBytes
 	heavy := kind != shortLane && g.batch.Caller.heavy()
-	return kind, large || heavy || lostOnce || (largeReads && writes)
+	// Replies that pass Redis's limit together break the link, and what a write has popped is lost with it.
+	atRisk := (largeReads && writes) || (largeWrites && g.node.limitsOutput.Load())
+	return kind, large || heavy || lostOnce || atRisk
 }
 
 // send starts the group on its way.

@@ -58,6 +58,8 @@ type link struct {
 
 	// written counts all bytes written. due is that count at the end of the oldest write that awaits replies, or 0.
 	written, due atomic.Int64
+	// expected is the size of the last write that found the link idle.
+	expected atomic.Int64
 	// spent is set when the link must take no more calls. If it leads to a replica, a new one may find the master behind the same name.
 	spent, closed atomic.Bool
 }
@@ -69,9 +71,10 @@ func (u *Upstream) dial(ctx context.Context, addr string, mode Mode) (*link, err
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, t.timeout)
+	// The handshake has the link's own timeout, which leaves out the sidecar's wait for a core.
+	connecting, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
-	conn, err := t.Dial(ctx, t.options.Network, addr)
+	conn, err := t.Dial(connecting, t.options.Network, addr)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +151,10 @@ func (l *link) ask(frames []byte) (resp.Raw, error) {
 }
 
 // expect starts the timeout for a write of size bytes, on a link that awaits nothing else.
-func (l *link) expect(size int) { l.due.Store(l.written.Load() + int64(size)) }
+func (l *link) expect(size int) {
+	l.expected.Store(int64(size))
+	l.due.Store(l.written.Load() + int64(size))
+}
 
 // write has no timeout: the link's reader has one, and closes it.
 func (l *link) write(frames []byte) error {

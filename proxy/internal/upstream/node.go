@@ -34,6 +34,8 @@ type node struct {
 	redirected atomic.Int64
 	// refusedLink is when a link for one client last could not be had, in nanoseconds since 1970.
 	refusedLink atomic.Int64
+	// woke is when a link last had a reply during an outage, in the same unit.
+	woke atomic.Int64
 
 	mu    sync.Mutex
 	lanes map[laneKey]*lane
@@ -54,7 +56,19 @@ func (u *Upstream) newNode(addr string) *node {
 // life ends when links that wait without a timeout are to be given up.
 func (n *node) life() context.Context { return n.process.context() }
 
-func (n *node) alive() bool { return n.ctx.Err() == nil && !n.health.hopeless(n.up.target.timeout) }
+// alive reports whether a call should wait for the node, and not fail at once.
+func (n *node) alive() bool {
+	timeout := n.up.target.timeout
+	justWoke := time.Since(time.Unix(0, n.woke.Load())) < timeout
+	return n.ctx.Err() == nil && (justWoke || !n.health.hopeless(timeout))
+}
+
+// noteReply is for any bytes from the node, which may be nil. At the end of a stall, a worker gets its job and answers before a probe is through.
+func (n *node) noteReply() {
+	if n != nil && n.health.Load() != nil {
+		n.woke.Store(time.Now().UnixNano())
+	}
+}
 
 // usable says why nothing should be sent to n now.
 func (n *node) usable() error {
@@ -109,8 +123,10 @@ func (n *node) dial(ctx context.Context, mode Mode) (*link, error) {
 		n.up.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
 		// The probe decides: a server at its maxclients refuses new links, and still serves the open ones.
 		n.kick.raise()
+		return nil, err
 	}
-	return l, err
+	l.timer().node = n
+	return l, nil
 }
 
 func (n *node) allLanes() []*lane {

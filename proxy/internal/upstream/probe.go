@@ -41,6 +41,8 @@ type probed struct {
 	timeRefused              atomic.Bool
 	// pinsScripts is set where SCRIPT LOAD is allowed, and better than sending a script by EVAL.
 	pinsScripts atomic.Bool
+	// limitsOutput is set where Redis is known to close a connection whose replies pile up.
+	limitsOutput atomic.Bool
 }
 
 // roundTrip is the network's part of a round trip to the node.
@@ -60,6 +62,9 @@ type prober struct {
 	runID string
 	// latencies are the latest round trips, of which the shortest had the least wait inside Redis.
 	latencies []time.Duration
+	// limitsAsked is when the output limits were last read. limitsHidden is set if this link may not read them.
+	limitsAsked  time.Time
+	limitsHidden bool
 }
 
 func (p *prober) run() {
@@ -75,6 +80,9 @@ func (p *prober) run() {
 			p.hangUp()
 			p.markDown(err)
 			pause = hurriedEvery
+			if isTimeout(err) { // A stalled node always has a probe to answer when it wakes.
+				pause = 0
+			}
 		} else if p.endOutage() || first {
 			p.up.log.Info("upstream is up", "node", p.addr)
 			p.up.metrics.UpstreamUp.WithLabelValues(p.addr).Set(1)
@@ -130,6 +138,9 @@ func (p *prober) probe() (err error) {
 	if isNew {
 		err = p.identify()
 	}
+	if err == nil && (isNew || (!p.limitsHidden && time.Since(p.limitsAsked) > learnEvery)) {
+		err = p.readLimits()
+	}
 	if err == nil && p.outOfMemory.Load() {
 		err = p.tryQueuing()
 	}
@@ -165,6 +176,22 @@ func (p *prober) identify() error {
 	loaded, err := p.link.ask(resp.Command("SCRIPT", "LOAD", "return"))
 	p.pinsScripts.Store(err == nil && !refusedForGood(loaded))
 	return err
+}
+
+func (p *prober) readLimits() error {
+	const setting = "client-output-buffer-limit"
+	reply, err := p.link.ask(resp.Command("CONFIG", "GET", setting))
+	if err != nil {
+		return err
+	}
+	p.limitsAsked = time.Now()
+	// Asking again would only add to Redis's ACL LOG.
+	p.limitsHidden = refusedForGood(reply)
+	if !reply.IsError() {
+		limits := string(reply.Field(setting).Text())
+		p.limitsOutput.Store(strings.HasPrefix(limits, "normal ") && !strings.HasPrefix(limits, "normal 0 0 "))
+	}
+	return nil
 }
 
 func refusedForGood(reply resp.Raw) bool {

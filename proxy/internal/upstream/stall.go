@@ -8,13 +8,21 @@ import (
 	"time"
 )
 
-// longestTick bounds how long after upstream.timeout a silent link is noticed.
-const longestTick = 100 * time.Millisecond
+const (
+	// longestTick bounds how long after upstream.timeout a silent link is noticed.
+	longestTick = 100 * time.Millisecond
+	// A proxy on the way may take up to mostBuffered bytes at once, and pass them on unseen.
+	// It is given one more upstream.timeout for each bytesPerTimeout of them.
+	mostBuffered    = 16 << 20
+	bytesPerTimeout = 1 << 20
+)
 
 // stallTimer reads a link, and fails a read when the link makes no progress for upstream.timeout. It
 // counts ticks inside Read, so neither a long transfer nor time that the sidecar spends elsewhere counts.
 type stallTimer struct {
 	link *link
+	// node is nil during the handshake, and for the links that find and probe nodes.
+	node *node
 	// excused, if set, reports a silence that is the whole node's and not this link's.
 	excused func() bool
 }
@@ -32,6 +40,7 @@ func (s *stallTimer) Read(p []byte) (int, error) {
 	for {
 		n, err := l.conn.Read(p)
 		if n > 0 {
+			s.node.noteReply()
 			return n, nil
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -48,11 +57,20 @@ func (s *stallTimer) Read(p []byte) (int, error) {
 			reached = now
 			silence = 0
 		}
-		if silence >= l.up.target.timeout {
+		if silence >= s.patience() {
 			return 0, err
 		}
 		s.start()
 	}
+}
+
+// patience is longer after a large request, for as long as the node answers its probes.
+func (s *stallTimer) patience() time.Duration {
+	timeout := s.link.up.target.timeout
+	if s.node == nil || s.node.usable() != nil {
+		return timeout
+	}
+	return timeout * time.Duration(1+min(s.link.expected.Load(), mostBuffered)/bytesPerTimeout)
 }
 
 func isTimeout(err error) bool {
