@@ -6,8 +6,10 @@
 package testredis
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
+	"strconv"
 	"testing"
 	"time"
 
@@ -119,4 +121,14 @@ func Eventually(t testing.TB, what string, done func() bool) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// Setting reads a number from the environment, such as a seed or the length of a run.
+func Setting(t testing.TB, name, fallback string) uint64 {
+	t.Helper()
+	n, err := strconv.ParseUint(cmp.Or(os.Getenv(name), fallback), 10, 63)
+	if err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+	return n
 }

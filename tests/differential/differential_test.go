@@ -9,13 +9,11 @@
 package differential
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 
@@ -30,22 +28,13 @@ const harmfulRelease = "6f324d7"
 // Transactions and scripts read the stock, which is in other slots than their own keys.
 var sidecarConfig = fmt.Sprintf("upstream: {timeout: %v}\npolicy: {cross_slot: off}\n", timeout)
 
-func setting(t *testing.T, name, fallback string) uint64 {
-	t.Helper()
-	n, err := strconv.ParseUint(cmp.Or(os.Getenv(name), fallback), 10, 63)
-	if err != nil {
-		t.Fatalf("%s: %v", name, err)
-	}
-	return n
-}
-
 func TestNoHarm(t *testing.T) {
 	t.Parallel()
 	testredis.NeedServer(t)
 	// A process of its own: beside the clients, under the race detector, it could wait a timeout for a core.
 	binary := testgate.Build(t)
-	first := setting(t, "ATOMGATE_MIX_SEED", "1")
-	for i := range setting(t, "ATOMGATE_MIXES", "2") {
+	first := testredis.Setting(t, "ATOMGATE_MIX_SEED", "1")
+	for i := range testredis.Setting(t, "ATOMGATE_MIXES", "2") {
 		m := newMix(first + i)
 		t.Run(fmt.Sprint("seed ", m.seed), func(t *testing.T) {
 			t.Parallel()

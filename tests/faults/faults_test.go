@@ -7,9 +7,7 @@
 package faults
 
 import (
-	"cmp"
 	"math/rand/v2"
-	"os"
 	"strconv"
 	"testing"
 
@@ -20,19 +18,10 @@ import (
 // opsPerFault sets how many faults a long run has. A short one has each fault once.
 const opsPerFault = 8000
 
-func setting(t *testing.T, name, fallback string) uint64 {
-	t.Helper()
-	n, err := strconv.ParseUint(cmp.Or(os.Getenv(name), fallback), 10, 63)
-	if err != nil {
-		t.Fatalf("%s: %v", name, err)
-	}
-	return n
-}
-
 func TestUnderFaults(t *testing.T) {
 	testredis.NeedServer(t)
 	binary := testgate.Build(t)
-	ops, seed := int64(setting(t, "ATOMGATE_FAULT_OPS", "24000")), setting(t, "ATOMGATE_FAULT_SEED", "1")
+	ops, seed := int64(testredis.Setting(t, "ATOMGATE_FAULT_OPS", "24000")), testredis.Setting(t, "ATOMGATE_FAULT_SEED", "1")
 	run := func(name string, scenario func(*rig)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
