@@ -10,8 +10,10 @@ import (
 
 const (
 	// One write has at most about this many calls and bytes, so that the first replies are handed out while Redis works on the next.
-	maxWriteCalls = 256
+	maxWriteCalls = 160
 	maxWriteBytes = 64 << 10
+	// With enoughCalls, gathering more would save Redis less time than it spends idle meanwhile.
+	enoughCalls = 64
 	// A trunk has two writes outstanding, and one more for each writeSpacing of the network's round trip. Calls
 	// that find none free gather in the queue and merge, so a busy Redis gets fewer and cheaper commands.
 	// A full write has nothing to gain from that, and gets fullWindow more.
@@ -129,9 +131,12 @@ func (l *lane) take(groups []*group) []*group {
 	for !l.closed && !l.mayWrite() {
 		l.ready.Wait()
 	}
+	few := l.queued.calls < enoughCalls
 	l.mu.Unlock()
-	// Clients whose commands have already arrived get to queue them. Nothing waits for more to arrive.
-	runtime.Gosched()
+	if few {
+		// Clients whose commands have already arrived get to queue them. Nothing waits for more to arrive.
+		runtime.Gosched()
+	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
