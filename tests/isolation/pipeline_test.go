@@ -241,3 +241,13 @@ func TestHogIsBlamedAndNotDeepPipelines(t *testing.T) {
 		t.Error("the slow log must name every run of the hog that came through the sidecar, and not the spins")
 	}
 }
+
+func TestCallsThatAreNotTimedStillCount(t *testing.T) {
+	t.Parallel()
+	server := testredis.Server(t)
+	gate := start(t, server.URL(), patient)
+	alternating("deep").run(t, gate.Dial(t))
+	testredis.Eventually(t, "every spin to be counted", func() bool {
+		return gate.Metric(t, `atomgate_script_duration_seconds_count{script="TRYSPIN"}`) == pairs
+	})
+}

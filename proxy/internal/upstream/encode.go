@@ -77,6 +77,7 @@ func (e *encoder) encode(p *pipeline, ahead int) {
 		e.carried = map[*scripts.Script]bool{}
 	}
 	clockRuns := false
+	var lastTimed *scripts.Script
 	for i := range p.units {
 		u := &p.units[i]
 		c := u.jobs[0].call
@@ -87,7 +88,12 @@ func (e *encoder) encode(p *pipeline, ahead int) {
 			continue
 		}
 		withText := e.introduce(p, u)
-		timed := c.Timed && p.byTime
+		// This deep, a built-in call's reading could not be held against it, and costs a fifth of the call.
+		u.likeLast = lastTimed != nil && lastTimed == u.fixedCost() && ahead+e.size() > oneRead
+		timed := c.Timed && p.byTime && !u.likeLast
+		if timed {
+			lastTimed = u.fixedCost()
+		}
 		u.startsClock = timed && (!clockRuns || u.loads > 0)
 		if u.startsClock {
 			e.frame(timeFrame)
@@ -110,6 +116,15 @@ func (u *unit) isPlain() bool {
 	j := u.jobs[0]
 	c := j.call
 	return c.Script == nil && c.Transaction == nil && !c.Timed && !c.FlushesScripts && !j.asking
+}
+
+// fixedCost returns u's script if u is one short call of a built-in command, and otherwise nil.
+func (u *unit) fixedCost() *scripts.Script {
+	c := u.jobs[0].call
+	if len(u.jobs) > 1 || c.UserScript || c.Unbounded || c.Merge == call.Alone {
+		return nil
+	}
+	return c.Script
 }
 
 // introduce sees to it that Redis has u's script where a NOSCRIPT could not be retried in order, or

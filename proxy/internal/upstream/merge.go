@@ -33,6 +33,8 @@ type framing struct {
 	// offset is where in its write the unit starts, and deep is set if it ends past Redis's first read.
 	offset int
 	deep   bool
+	// likeLast is set if it is not timed, and is taken to last as long as the last unit that was.
+	likeLast bool
 	// loads counts the SCRIPT LOADs before it, and startsClock is set if no TIME would otherwise precede it.
 	loads                           int
 	startsClock, witnessed, inMulti bool

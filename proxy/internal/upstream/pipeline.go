@@ -36,6 +36,8 @@ type pipeline struct {
 	next    int
 	atReply bool
 	clock   int64
+	// took is the time of the last unit that was measured.
+	took time.Duration
 	// objection is the first error in that lead: the witness's, or Redis's to MULTI or to a queued command.
 	objection resp.Raw
 	// ranOutside is set if MULTI was refused and its commands were not.
@@ -198,19 +200,20 @@ func (p *pipeline) readClock() error {
 }
 
 func (p *pipeline) measure(u *unit) error {
-	var took time.Duration
-	if p.byTime {
+	switch {
+	case u.likeLast:
+	case p.byTime:
 		before := p.clock
 		if err := p.readClock(); err != nil || before == 0 || p.clock < before {
 			return err
 		}
-		took = time.Duration(p.clock-before) * time.Microsecond
-	} else {
-		took = time.Since(p.sentAt)
+		p.took = time.Duration(p.clock-before) * time.Microsecond
+	default:
+		p.took = time.Since(p.sentAt)
 	}
 	for i, j := range u.jobs {
 		if j.state == answered {
-			j.call.Took = took
+			j.call.Took = p.took
 			j.call.Sharers = len(u.jobs)
 			j.call.Leads = i == 0
 			j.call.Doubtful = u.deep
