@@ -15,6 +15,8 @@ type Config struct {
 	Listen     string             `yaml:"listen"`
 	Admin      string             `yaml:"admin"`
 	StatusPage *bool              `yaml:"status_page"`
+	DropIn     bool               `yaml:"drop_in"`
+	Announce   string             `yaml:"announce"`
 	TLS        TLS                `yaml:"tls"`
 	Upstream   Upstream           `yaml:"upstream"`
 	Quotas     map[string]Quota   `yaml:"quotas"`

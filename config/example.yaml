@@ -5,6 +5,8 @@
 listen: 127.0.0.1:6380          # HOST:PORT or unix:PATH
 admin: 127.0.0.1:9380           # /metrics, /healthz, /readyz and the status page; or off
 # status_page: true             # by default, only when admin is on loopback
+drop_in: false                  # for applications that do not know of the sidecar
+# announce: 127.0.0.1:6380      # the address that cluster clients are told; by default the one they used
 # tls:
 #   cert: server.crt
 #   key: server.key

@@ -24,6 +24,7 @@ type Source struct {
 	Password       string // For the upstream.
 	Audit          bool
 	AllowAnonymous bool
+	DropIn         bool
 }
 
 // Load reads and checks a configuration.
@@ -37,6 +38,8 @@ func Load(source Source) (*Config, error) {
 	}
 	cfg.Listen = strings.TrimSpace(cmp.Or(source.Listen, cfg.Listen))
 	cfg.Admin = strings.TrimSpace(cmp.Or(source.Admin, cfg.Admin))
+	cfg.DropIn = cfg.DropIn || source.DropIn
+	cfg.Announce = strings.TrimSpace(cfg.Announce)
 	if source.Upstream != "" {
 		cfg.Upstream.URL = source.Upstream
 		cfg.Upstream.Sentinel = Sentinel{}

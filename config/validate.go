@@ -97,6 +97,9 @@ func (c *Config) validateNetwork(p *problems) {
 	if path, unix := strings.CutPrefix(c.Listen, "unix:"); !unix || path == "" {
 		p.address("listen", c.Listen)
 	}
+	if c.Announce != "" {
+		p.address("announce", c.Announce)
+	}
 	if c.Admin != AdminOff {
 		p.address("admin", c.Admin)
 	}

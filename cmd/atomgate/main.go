@@ -25,12 +25,13 @@ type flags struct {
 	Upstream       string `placeholder:"URL" env:"ATOMGATE_UPSTREAM" help:"Redis, as redis://HOST:PORT or rediss://...; a cluster is detected. Without this or a config file, the embedded in-memory store. A password can also be given as ATOMGATE_UPSTREAM_PASSWORD."`
 	Admin          string `placeholder:"ADDR" env:"ATOMGATE_ADMIN" help:"Where metrics, health checks and the status page are served, or off. Default 127.0.0.1:9380."`
 	Audit          bool   `env:"ATOMGATE_AUDIT" help:"Make every policy rule warn instead of deny."`
+	DropIn         bool   `env:"ATOMGATE_DROP_IN" help:"Look like Redis itself, in failures and as a cluster, to applications that do not know of the sidecar."`
 	AllowAnonymous bool   `env:"ATOMGATE_ALLOW_ANONYMOUS" help:"Allow a listener other than loopback without users."`
 }
 
 func (f *flags) source() config.Source {
 	return config.Source{
-		File: f.Config, Listen: f.Listen, Admin: f.Admin, Upstream: f.Upstream, Audit: f.Audit, AllowAnonymous: f.AllowAnonymous,
+		File: f.Config, Listen: f.Listen, Admin: f.Admin, Upstream: f.Upstream, Audit: f.Audit, DropIn: f.DropIn, AllowAnonymous: f.AllowAnonymous,
 		// No flag carries it, because any user of the machine can read a process's arguments.
 		Password: os.Getenv("ATOMGATE_UPSTREAM_PASSWORD"),
 	}
@@ -53,7 +54,7 @@ func main() {
 		Version versionCmd `cmd:"" help:"Print the version."`
 	}
 	// Compose passes a variable that has no value as an empty one, which kong refuses for a switch.
-	for _, name := range []string{"ATOMGATE_AUDIT", "ATOMGATE_ALLOW_ANONYMOUS"} {
+	for _, name := range []string{"ATOMGATE_AUDIT", "ATOMGATE_DROP_IN", "ATOMGATE_ALLOW_ANONYMOUS"} {
 		if os.Getenv(name) == "" {
 			_ = os.Unsetenv(name)
 		}

@@ -34,6 +34,7 @@ type Options struct {
 	// Listen defaults to a free loopback port.
 	Listen string
 	Audit  bool
+	DropIn bool
 }
 
 // Gate is a running sidecar, which is shut down when its test ends.
@@ -63,7 +64,7 @@ func Start(t testing.TB, options Options) *Gate {
 		options.Upstream = config.Embedded
 	}
 	cfg, err := config.Load(config.Source{
-		File: g.ConfigFile, Upstream: options.Upstream, Audit: options.Audit,
+		File: g.ConfigFile, Upstream: options.Upstream, Audit: options.Audit, DropIn: options.DropIn,
 		Listen: cmp.Or(options.Listen, "127.0.0.1:0"), Admin: "127.0.0.1:0",
 	})
 	if err == nil {
