@@ -30,6 +30,9 @@ func families() (categories []string) {
 	return categories
 }
 
+// everything is the entry that grants every command.
+const everything = "@ALL"
+
 // User is one entry of the config's users.
 type User struct {
 	Name string
@@ -64,7 +67,7 @@ func New(declared []config.User) (Users, error) {
 			u.hashes = append(u.hashes, hash)
 		}
 		if cfg.Commands == nil {
-			u.commands = []string{"*"}
+			u.commands = []string{everything}
 		}
 		for _, entry := range cfg.Commands {
 			if strings.HasPrefix(entry, "@") && !slices.Contains(categories, strings.ToLower(entry)) {
@@ -139,14 +142,18 @@ const (
 )
 
 // Grant looks up a command, whose name is upper case and "CONFIG|GET" for a subcommand.
-func (u *User) Grant(name string, categories []string) Grant {
+// A privileged one is granted only by its name or by @all.
+func (u *User) Grant(name string, categories []string, privileged bool) Grant {
 	parent, _, _ := strings.Cut(name, "|")
 	grant := NotGranted
 	for _, entry := range u.commands {
 		switch {
 		case entry == name || entry == parent:
 			return ByName
-		case entry == "@ALL", slices.Contains(categories, strings.ToLower(entry)), glob.Match(entry, []byte(name)), glob.Match(entry, []byte(parent)):
+		case entry == everything:
+			grant = ByPattern
+		case privileged:
+		case slices.Contains(categories, strings.ToLower(entry)), glob.Match(entry, []byte(name)), glob.Match(entry, []byte(parent)):
 			grant = ByPattern
 		}
 	}

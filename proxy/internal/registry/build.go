@@ -132,7 +132,7 @@ func (from *Sources) complete(e *Entry, scripting bool) {
 		e.Kind = Refused
 	}
 	for _, user := range from.Users {
-		e.Grants = append(e.Grants, user.Grant(e.Name, e.Categories))
+		e.Grants = append(e.Grants, user.Grant(e.Name, e.Categories, e.Has(Privileged)))
 	}
 	for _, sub := range e.subs {
 		from.complete(sub, scripting)

@@ -35,6 +35,8 @@ const (
 	BeforeAuth Flags = 1 << iota
 	// ForEveryone commands need no permission.
 	ForEveryone
+	// Privileged commands are granted only by name or by @all, never by a glob or another category.
+	Privileged
 	// ShowsNoKeys commands may be run by a user that is limited to some keys, although they name none.
 	ShowsNoKeys
 	// HidesKeys commands reach or show more keys than the upstream's table says.
