@@ -3,6 +3,7 @@ package commands
 import (
 	"bytes"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/atomgate/atomgate/config"
@@ -15,6 +16,7 @@ const (
 	markKind    = "window"
 	periodKind  = "period:"
 	fenceKind   = "fence"
+	markerKind  = "wait"
 	// wakeKind names a channel, not a key.
 	wakeKind = "free"
 )
@@ -102,6 +104,12 @@ func newLayout(cfg config.Layout) (layout, error) {
 		l.families = append(l.families, added)
 	}
 	return l, nil
+}
+
+// MarkerKey returns one of many keys, spread over the slots, that hold nothing and that only the sidecar writes.
+func (t *Table) MarkerKey(n uint32) []byte {
+	id := strconv.AppendUint([]byte("atomgate-"), uint64(n), 10)
+	return appendCompanion(nil, t.layout.lock.fill(nil, id), markerKind)
 }
 
 // Manager returns the commands to use on key, if it is a key of the layout or a companion of one.

@@ -94,8 +94,11 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	if cfg.Source.File != "" {
 		s.tasks.Go(s.watchFiles)
 	}
-	log.Info("atomgate is listening", "listen", s.Addr(), "admin", s.adminAddr, "audit", cfg.Source.Audit,
+	log.Info("atomgate is listening", "listen", s.Addr(), "admin", s.adminAddr, "audit", cfg.Source.Audit, "drop_in", cfg.DropIn,
 		"memory", s.memoryLimit, "version", version.String())
+	if cfg.Source.Audit && !cfg.DropIn {
+		log.Info("for an application that does not know of the sidecar, add --drop-in: failures then look like Redis's own, and cluster clients can connect")
+	}
 	return s, nil
 }
 

@@ -33,6 +33,7 @@ func (s *Server) apply(settings *settings) {
 	services := &s.services
 	facts := services.Upstream.Facts()
 	services.Budget.Configure(settings.cfg.Budget)
+	services.Upstream.DropIn.Store(settings.cfg.DropIn)
 	s.settings = settings
 	s.snapshot.Store(&conn.Snapshot{
 		Snapshot: gate.Snapshot{

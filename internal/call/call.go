@@ -75,6 +75,10 @@ type Call struct {
 	// UserScript calls run a script that is not built in, whose errors prove nothing about what it did.
 	UserScript     bool
 	FlushesScripts bool
+	// Ordinary calls are Redis's own commands, or transactions that have one.
+	Ordinary bool
+	// Caching calls come after a CLIENT CACHING.
+	Caching bool
 	// Timed calls are measured inside Redis.
 	Timed bool
 	// Unbounded calls may have a reply of any size.
@@ -103,6 +107,13 @@ type Transaction struct {
 	Carries []*scripts.Script
 	// UnboundedRead is set if one is a read whose reply may have any size.
 	UnboundedRead bool
+	// HasOwn is set if one is an own command.
+	HasOwn bool
+}
+
+// OnlyOrdinary reports a call whose sender need not know of the sidecar.
+func (c *Call) OnlyOrdinary() bool {
+	return c.Ordinary && (c.Transaction == nil || !c.Transaction.HasOwn)
 }
 
 // Clone returns a call of a Script that shares no bytes with c.

@@ -40,6 +40,14 @@ func (c *Call) Err() error {
 	return nil
 }
 
+// Outage is Err for a call that is OnlyOrdinary and has no reply, and nil for any other.
+func (c *Call) Outage() error {
+	if c.Outcome == Answered || !c.OnlyOrdinary() {
+		return nil
+	}
+	return c.Err()
+}
+
 // Problem says why a call Failed, as a part of another error: without advice on resending.
 func (c *Call) Problem() string {
 	if c.Outcome == Answered {

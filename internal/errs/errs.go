@@ -22,6 +22,8 @@ var (
 	ErrNoProto     = reply("NOPROTO unsupported protocol version")
 	ErrSyntax      = Bad("syntax error")
 	ErrNotInt      = Bad("value is not an integer or out of range")
+	ErrClusterDown = reply("CLUSTERDOWN The cluster is down")
+	ErrUnblocked   = reply("UNBLOCKED client unblocked via CLIENT UNBLOCK")
 	ErrExecAbort   = reply("EXECABORT Transaction discarded because of previous errors.")
 )
 
@@ -92,15 +94,24 @@ func Budget(script string, left time.Duration) error {
 		script, max(left.Round(time.Millisecond), time.Millisecond))
 }
 
-// Unavailable reports a call that surely took no effect.
-func Unavailable(cause string) error {
-	return reply("UNAVAILABLE " + cause + "; the command did not take effect and is safe to resend")
+// Outage is the error of a command that Redis did not answer.
+type Outage struct {
+	MayHaveRun bool
+	cause      string
 }
 
-// Uncertain reports a write that may have taken effect.
-func Uncertain(cause string) error {
-	return reply("UNCERTAIN " + cause + "; the command may have taken effect, so resend it only with the same ID or token")
+func (o *Outage) Error() string {
+	if o.MayHaveRun {
+		return "UNCERTAIN " + o.cause + "; the command may have taken effect, so resend it only with the same ID or token"
+	}
+	return "UNAVAILABLE " + o.cause + "; the command did not take effect and is safe to resend"
 }
+
+// Unavailable reports a call that surely took no effect.
+func Unavailable(cause string) error { return &Outage{cause: cause} }
+
+// Uncertain reports a write that may have taken effect.
+func Uncertain(cause string) error { return &Outage{MayHaveRun: true, cause: cause} }
 
 const shownBytes = 128
 

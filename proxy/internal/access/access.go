@@ -168,10 +168,13 @@ func (u *User) NamesSubcommand(name string, args [][]byte) bool {
 	})
 }
 
+// Owns reports whether a key is the user's.
+func (u *User) Owns(key []byte) bool { return glob.MatchAny(u.keys, key) }
+
 // CheckKeys refuses the first key that is not the user's.
 func (u *User) CheckKeys(keys [][]byte) error {
 	for _, key := range keys {
-		if !glob.MatchAny(u.keys, key) {
+		if !u.Owns(key) {
 			return errs.NoPerm(u.Name, "access the "+errs.Quote(key)+" key")
 		}
 	}

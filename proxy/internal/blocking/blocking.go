@@ -7,11 +7,12 @@ import (
 )
 
 // Run gives the command a connection of its own, which is closed if the client leaves.
-func Run(c *conn.Conn, r *gate.Request) {
+func Run(c *conn.Conn, r *gate.Request) error {
 	ctx, awake, done := c.Block()
 	defer done()
 	session := c.Upstream.NewBlockingSession(ctx)
 	defer session.Close()
+	defer c.AllowUnblock(session.Unblock)()
 	c.Batch.Add(&r.Plan.Call)
 	defer c.Batch.Reset()
 	c.SendBatch(session)
@@ -21,7 +22,7 @@ func Run(c *conn.Conn, r *gate.Request) {
 	clientLeft := ctx.Err() != nil && c.Expired.Err() == nil
 	if c.Batch.Overflow() != nil || (clientLeft && r.Plan.Call.Failed()) {
 		c.HangUp()
-		return
+		return nil
 	}
-	c.Answer(r, large)
+	return c.AnswerOrFail(r, large)
 }

@@ -74,8 +74,9 @@ type Conn struct {
 	Account  *access.User
 	shown    atomic.Pointer[Identity]
 	trail    policy.Trail
-	// sender is what the upstream keeps of the client between batches.
-	sender upstream.Caller
+	// Sender is what the upstream keeps of the client between batches.
+	Sender upstream.Caller
+	Activity
 
 	// Scratch is nil while there are no commands to answer, which keeps an idle connection small.
 	*Scratch
@@ -87,7 +88,8 @@ type Conn struct {
 // New returns the connection behind a guard.
 func New(services *Services, snapshot *Snapshot, guard *wire.Guard, id int64) *Conn {
 	c := &Conn{Services: services, Snapshot: snapshot, Guard: guard, ID: id, Connected: time.Now()}
-	c.sender.Memory = guard.Memory
+	c.Sender.Memory = guard.Memory
+	c.Sender.Client = guard
 	c.Become(Identity{Mode: upstream.Mode{DB: snapshot.DB}})
 	return c
 }
@@ -112,7 +114,8 @@ func (c *Conn) Adopt(s *Snapshot) {
 	if c.Scratch != nil {
 		c.describeCaller()
 	}
-	c.sender.MaxReply = int(s.Config.Limits.MaxClientOutput)
+	c.Sender.DropIn = s.Config.DropIn
+	c.Sender.MaxReply = int(s.Config.Limits.MaxClientOutput)
 	if c.Anonymous() {
 		c.Guard.SetLimits(AnonymousRequest, anonymousOutput)
 	} else {

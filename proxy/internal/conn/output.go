@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/atomgate/atomgate/internal/poison"
+	"github.com/atomgate/atomgate/internal/resp"
 )
 
 const (
@@ -17,6 +18,9 @@ const (
 
 // Send writes the replies so far, and then the pushes that waited behind them.
 func (c *Conn) Send() {
+	if c.mailbox != nil {
+		c.mailbox.appendHeld(&c.Out)
+	}
 	c.Flush()
 	c.replyStart = 0
 	if c.mailbox != nil && !c.mute {
@@ -74,20 +78,26 @@ func (c *Conn) HoldPushes() {
 
 // OpenMailbox returns the way in for pushes. A connection without one pays nothing for their order.
 func (c *Conn) OpenMailbox() *Mailbox {
-	c.mailbox = &Mailbox{conn: c, limit: int(c.Snapshot.Config.Limits.MaxClientOutput)}
+	if c.mailbox == nil {
+		c.mailbox = &Mailbox{conn: c, limit: int(c.Snapshot.Config.Limits.MaxClientOutput)}
+	}
+	c.mailbox.senders++
 	return c.mailbox
 }
 
-// CloseMailbox drops the pushes that are still held. Nothing may Post after it.
+// CloseMailbox undoes one OpenMailbox, whose caller may not Post after it. The last drops the pushes that are still held.
 func (c *Conn) CloseMailbox() {
-	c.Guard.Memory.Release(len(c.mailbox.held))
-	c.mailbox = nil
+	c.mailbox.senders--
+	if c.mailbox.senders == 0 {
+		c.Guard.Memory.Release(len(c.mailbox.held))
+		c.mailbox = nil
+	}
 }
 
 // Mailbox orders a client's pushes among its replies, which come over other connections to Redis.
 type Mailbox struct {
-	conn  *Conn
-	limit int
+	conn           *Conn
+	limit, senders int
 
 	mu sync.Mutex
 	// holding keeps pushes in held, behind replies that are not written yet.
@@ -120,6 +130,18 @@ func (m *Mailbox) hold() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.holding = true
+}
+
+// appendHeld lets a few pushes go in one write with the replies. A client that has the reply to
+// its own write then has the invalidation too, and does not look in its cache before it.
+func (m *Mailbox) appendHeld(out *resp.Writer) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.held) < flushAt {
+		out.Raw(m.held)
+		m.conn.Guard.Memory.Release(len(m.held))
+		m.held = nil
+	}
 }
 
 func (m *Mailbox) release() {

@@ -43,8 +43,8 @@ func (c *Conn) Admit(r *gate.Request, tx gate.Tx, subscribed bool) error {
 
 func (c *Conn) askKeys(args [][]byte) (resp.Raw, error) {
 	question := slices.Concat([][]byte{[]byte("COMMAND"), []byte("GETKEYS")}, args)
-	ask := call.Call{Frame: resp.Command(question...), ReadOnly: true}
-	c.Upstream.Do(c.Mode, &ask)
+	ask := call.Call{Frame: resp.Command(question...), ReadOnly: true, Ordinary: true}
+	c.Do(&ask, nil)
 	if ask.Reply.IsError() {
 		return nil, errs.Bad("the keys of this command could not be found, so it was not sent: " + ask.Problem())
 	}
@@ -53,7 +53,17 @@ func (c *Conn) askKeys(args [][]byte) (resp.Raw, error) {
 
 // SendBatch starts the calls of Batch, through a session if one is given.
 func (c *Conn) SendBatch(session *upstream.Session) {
-	c.Batch.Send(c.Upstream, upstream.Route{Mode: c.Mode, Caller: &c.sender, Session: session})
+	c.Batch.Send(c.Upstream, upstream.Route{Mode: c.Mode, Caller: &c.Sender, Session: session})
+}
+
+// Do sends one call while Batch is free, and holds its reply whole.
+func (c *Conn) Do(only *call.Call, session *upstream.Session) {
+	only.Verbatim = false
+	c.Batch.Add(only)
+	defer c.Batch.Reset()
+	c.SendBatch(session)
+	c.Await()
+	only.Reply = slices.Clone(only.Reply)
 }
 
 // Await is Batch.Await. It reports whether the client can still be answered, and drops it if not.
@@ -86,6 +96,15 @@ func (c *Conn) dropFor(err error) {
 	}
 	c.Flush()
 	c.mute = true
+}
+
+// AnswerOrFail is Answer, but returns the error of an ordinary command that has no reply: that may end the connection instead.
+func (c *Conn) AnswerOrFail(r *gate.Request, large *upstream.LargeReply) error {
+	if err := r.Plan.Call.Outage(); err != nil {
+		return err
+	}
+	c.Answer(r, large)
+	return nil
 }
 
 // Answer writes the reply of a request whose call is done, or has the given large reply.

@@ -44,6 +44,9 @@ func (s *Scratch) Reset() {
 // BeginReply marks the start of a command's reply.
 func (s *Scratch) BeginReply() { s.replyStart = len(s.Out.Buf) }
 
+// Retract takes back the reply since BeginReply, which must be a short one.
+func (s *Scratch) Retract() { s.Out.Buf = s.Out.Buf[:s.replyStart] }
+
 // Replied returns the reply since BeginReply, or nil for a long one that is already on its way.
 func (s *Scratch) Replied() resp.Raw {
 	if s.replyStart < 0 {

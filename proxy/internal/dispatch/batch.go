@@ -9,7 +9,6 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/fanout"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/tx"
-	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
 // A pending request costs about this much memory beyond its bytes.
@@ -39,7 +38,9 @@ func (d *Dispatcher) runBatch() {
 	var size, transactions int
 	for i := range d.pending {
 		p := &d.pending[i]
-		p.addTo(&c.Batch)
+		for part := range p.calls {
+			c.Batch.Add(part)
+		}
 		size += p.size()
 		if p.exec != nil {
 			transactions += p.exec.Charged
@@ -48,17 +49,17 @@ func (d *Dispatcher) runBatch() {
 	c.Guard.Memory.Charge(size)
 	c.SendBatch(nil)
 	took := time.Since(c.Began)
-	for i := 0; i < len(d.pending) && !c.Mute(); i++ {
+	for i := 0; i < len(d.pending) && !c.Closing(); i++ {
 		p := &d.pending[i]
 		c.BeginReply()
-		p.answer(c)
+		err := p.answer(c)
 		if c.Batch.Lingered() {
 			took = time.Since(c.Began)
 		}
-		c.Meter.Command(p.Entry, c.Replied(), took)
-		c.FlushIfFull()
+		d.conclude(p, err, took, d.pending[i+1:])
 	}
 	c.Batch.Reset()
+	d.overtaken = false
 	c.Guard.Memory.Release(size + transactions)
 	clear(d.pending)
 	d.pending = d.pending[:0]
@@ -70,34 +71,44 @@ func (p *pending) size() int {
 	return requestOverhead*(1+len(p.parts)) + wordOverhead*len(p.Args) + 2*copies
 }
 
-func (p *pending) addTo(batch *upstream.Batch) {
+// calls yields what p sends to Redis.
+func (p *pending) calls(yield func(*call.Call) bool) {
 	switch {
 	case p.refusal != nil, p.early != nil:
 	case p.exec != nil:
-		batch.Add(&p.exec.Call)
+		yield(&p.exec.Call)
 	case p.parts != nil:
 		for i := range p.parts {
-			batch.Add(&p.parts[i])
+			if !yield(&p.parts[i]) {
+				return
+			}
 		}
 	default:
-		batch.Add(&p.Plan.Call)
+		yield(&p.Plan.Call)
 	}
 }
 
-func (p *pending) answer(c *conn.Conn) {
+// answer writes the reply, or returns the error that is the reply.
+func (p *pending) answer(c *conn.Conn) error {
 	switch {
 	case p.refusal != nil:
-		c.Out.Error(p.refusal)
+		return p.refusal
 	case p.early != nil:
 		c.Out.Raw(p.early)
+		return nil
 	case p.parts != nil:
-		fanout.Gather(c, &p.Request, p.parts)
-	default:
-		large, ok := c.Await()
-		if ok && p.exec != nil {
-			p.exec.Answer(c, large)
-		} else if ok {
-			c.Answer(&p.Request, large)
-		}
+		return fanout.Gather(c, &p.Request, p.parts)
 	}
+	large, ok := c.Await()
+	switch {
+	case !ok:
+		return nil
+	case p.exec == nil:
+		return c.AnswerOrFail(&p.Request, large)
+	}
+	if err := p.exec.Call.Outage(); err != nil {
+		return err
+	}
+	p.exec.Answer(c, large)
+	return nil
 }

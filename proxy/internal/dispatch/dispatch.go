@@ -47,6 +47,8 @@ type work struct {
 	received int
 	// early holds the replies that were made before their turn.
 	early []byte
+	// overtaken is set while a batch is answered in which a write has run behind a command that did not.
+	overtaken bool
 }
 
 var spare = sync.Pool{New: func() any { return new(work) }}
@@ -96,15 +98,20 @@ func (d *Dispatcher) Handle(command wire.Command) {
 
 // schedule admits the last pending request, and runs it now unless it can go with the rest.
 func (d *Dispatcher) schedule(p *pending) {
+	c := d.client
 	err := d.admit(&p.Request)
+	c.Cache.Mark(&p.Request)
 	switch {
 	case err != nil:
-		p.refusal = d.client.Tx.Refuse(&p.Request, err)
+		p.refusal = c.Tx.Refuse(&p.Request, err)
+		if d.foreignOutage(p, p.refusal) != nil {
+			d.runLast()
+		}
 	case p.Route == gate.Batched:
-	case p.Route == gate.Queued, p.Entry.Has(registry.Instant) && !d.client.Subs.Connected():
+	case p.Route == gate.Queued, c.IsInstant(p.Entry):
 		d.runEarly(p)
 	case p.Entry.Has(registry.Executes):
-		p.exec = d.client.Tx.Prepare(&p.Request)
+		p.exec = c.Tx.Prepare(&p.Request)
 		if p.exec == nil {
 			d.runLast()
 		}
@@ -154,11 +161,11 @@ func (d *Dispatcher) runLast() {
 	if !c.Closing() {
 		began := time.Now()
 		c.BeginReply()
-		if err := d.run(&p.Request); err != nil {
-			c.Out.Error(err)
+		err := p.refusal
+		if err == nil {
+			err = d.run(&p.Request)
 		}
-		c.Meter.Command(p.Entry, c.Replied(), time.Since(began))
-		c.FlushIfFull()
+		d.conclude(p, err, time.Since(began), nil)
 	}
 	*p = pending{}
 }
@@ -171,8 +178,8 @@ func (d *Dispatcher) run(r *gate.Request) error {
 	case gate.Waiting:
 		return waiters.Run(d.room, c.Conn, r)
 	case gate.Blocking:
-		blocking.Run(c.Conn, r)
-		return nil
+		defer c.Cache.Disown(r)
+		return blocking.Run(c.Conn, r)
 	case gate.FannedOut:
 		return fanout.Run(c.Conn, r)
 	}
@@ -225,6 +232,8 @@ func (d *Dispatcher) Finish(cause error) {
 	c := d.client
 	c.Subs.End()
 	c.Tx.End()
+	c.Cache.End()
+	c.Ended.Store(true)
 	bad, isProtocol := errors.AsType[wire.ProtocolError](cause)
 	if !isProtocol || c.Closing() {
 		return

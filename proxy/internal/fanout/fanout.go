@@ -70,8 +70,7 @@ func Run(c *conn.Conn, r *gate.Request) error {
 		c.Batch.Add(&parts[i])
 	}
 	c.SendBatch(nil)
-	Gather(c, r, parts)
-	return nil
+	return Gather(c, r, parts)
 }
 
 func scan(c *conn.Conn, r *gate.Request) error {
@@ -86,7 +85,7 @@ func scan(c *conn.Conn, r *gate.Request) error {
 	part := r.Plan.Call
 	part.Frame = resp.Command(args...)
 	part.Addr = masters[place].Addr
-	c.Upstream.Do(c.Mode, &part)
+	c.Do(&part, nil)
 	if part.Failed() {
 		return part.Err()
 	}

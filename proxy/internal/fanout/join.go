@@ -14,30 +14,29 @@ import (
 
 // Gather awaits the parts, which are next in the client's batch, and writes one reply for all.
 // A write that only some of them made is neither a success nor safe to call undone.
-func Gather(c *conn.Conn, r *gate.Request, parts []call.Call) {
+func Gather(c *conn.Conn, r *gate.Request, parts []call.Call) error {
 	for range parts {
 		if _, ok := c.Await(); !ok {
-			return
+			return nil
 		}
 	}
-	w := &c.Out
 	how := r.Entry.Fanout
 	failure := slices.IndexFunc(parts, func(part call.Call) bool { return part.Failed() })
 	if failure < 0 {
 		join(c, r, parts)
-		return
+		return nil
 	}
 	someRan := slices.ContainsFunc(parts, func(part call.Call) bool { return !part.Failed() })
 	someUnknown := slices.ContainsFunc(parts, func(part call.Call) bool { return part.Outcome == call.Unknown })
 	writes := !r.Plan.Call.ReadOnly && !how.Asks
 	switch {
 	case someRan && how.Join == registry.AnySuccess:
-		w.Raw(resp.OK)
+		c.Out.Raw(resp.OK)
+		return nil
 	case writes && (someRan || someUnknown):
-		w.Error(errs.Uncertain("only part of the cluster confirmed it (" + parts[failure].Problem() + ")"))
-	default:
-		parts[failure].WriteReply(w)
+		return errs.Uncertain("only part of the cluster confirmed it (" + parts[failure].Problem() + ")")
 	}
+	return parts[failure].Err()
 }
 
 func join(c *conn.Conn, r *gate.Request, parts []call.Call) {

@@ -54,6 +54,7 @@ func (g *Gate) planRelayed(s *Snapshot, r *Request) error {
 	relay := &r.Plan.Call
 	relay.Frame = r.Frame
 	relay.ReadOnly = e.Redis.ReadOnly
+	relay.Ordinary = true
 	relay.Verbatim = true
 	relay.Unbounded = !hasShortReply(e, r.Args)
 	relay.FlushesScripts = e.Has(registry.FlushesScripts)

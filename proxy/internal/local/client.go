@@ -1,14 +1,10 @@
 package local
 
 import (
-	"cmp"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
-	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 )
 
@@ -61,31 +57,19 @@ func getID(c *Client, _ *gate.Request) error {
 	return nil
 }
 
-// describe may be called from any goroutine.
-func describe(c *conn.Conn) string {
-	id := c.Shown()
-	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d db=%d user=%s resp=%d lib-name=%s lib-ver=%s\n",
-		c.ID, c.Guard.RemoteAddr(), c.Guard.LocalAddr(), id.Name, int(time.Since(c.Connected).Seconds()),
-		id.Mode.DB, cmp.Or(id.User, defaultUser), protocolOf(id.Mode), id.LibName, id.LibVersion)
+func track(c *Client, r *gate.Request) error {
+	if c.Tx.State().Watching { // The watch is on a connection that would not follow.
+		return errs.Bad("CLIENT TRACKING cannot change while keys are watched")
+	}
+	return c.Cache.Track(r.Args)
 }
 
-func describeSelf(c *Client, _ *gate.Request) error {
-	c.Out.Verbatim(describe(c.Conn))
+func describeTracking(c *Client, _ *gate.Request) error {
+	c.Cache.Describe()
 	return nil
 }
 
-// listClients shows a limited user only its own connections, since names often hold ids.
-func listClients(c *Client, r *gate.Request) error {
-	if len(r.Args) > 2 {
-		return errs.Bad("CLIENT LIST takes no filter through atomgate")
-	}
-	seesAll := c.Account == nil || !c.Account.Limited
-	var lines strings.Builder
-	for _, other := range c.sidecar.Clients() {
-		if seesAll || other.Shown().User == c.User {
-			lines.WriteString(describe(other))
-		}
-	}
-	c.Out.Verbatim(lines.String())
+func getRedirect(c *Client, _ *gate.Request) error {
+	c.Out.Int(c.Cache.Redirect())
 	return nil
 }

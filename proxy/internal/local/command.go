@@ -89,8 +89,10 @@ func describeCommands(c *Client, r *gate.Request) error {
 		for _, command := range own {
 			w.String(strings.ToLower(command.Name))
 		}
+	case theirs.Failed():
+		return theirs.Err()
 	default:
-		theirs.WriteReply(w)
+		w.Raw(theirs.Reply)
 	}
 	return nil
 }

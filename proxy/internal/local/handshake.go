@@ -28,6 +28,8 @@ func hello(c *Client, r *gate.Request) error {
 		return errs.ErrNoAuthHello
 	case next.Mode != c.Mode && c.Subs.Active():
 		return errs.Bad("the protocol cannot change while there are subscriptions")
+	case next.Mode != c.Mode && c.Cache.On():
+		return errs.Bad("the protocol cannot change while CLIENT TRACKING is on")
 	}
 	c.Become(next)
 
@@ -138,6 +140,7 @@ func refuseHTTP(c *Client, _ *gate.Request) error {
 func reset(c *Client, _ *gate.Request) error {
 	c.Subs.End()
 	c.Tx.End()
+	c.Cache.End()
 	c.Become(conn.Identity{Mode: upstream.Mode{DB: c.Snapshot.DB}, LibName: c.LibName, LibVersion: c.LibVersion})
 	c.Out.Status("RESET")
 	return nil
@@ -152,7 +155,8 @@ func ping(c *Client, r *gate.Request) error {
 	default:
 		return errs.Arity("ping")
 	}
-	if !c.Subs.CatchUp() {
+	inExec := c.Tx.State().Phase == gate.Executing
+	if !inExec && !(c.Subs.CatchUp() && c.Cache.CatchUp()) {
 		return nil
 	}
 	switch {

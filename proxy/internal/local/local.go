@@ -11,6 +11,8 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/pubsub"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
+	"github.com/atomgate/atomgate/proxy/internal/replicas"
+	"github.com/atomgate/atomgate/proxy/internal/tracking"
 	"github.com/atomgate/atomgate/proxy/internal/tx"
 )
 
@@ -27,18 +29,24 @@ type Client struct {
 	*conn.Conn
 	Tx      tx.Transaction
 	Subs    pubsub.Subscriber
+	Cache   tracking.Tracker
 	sidecar *Sidecar
 }
 
 // NewClient returns the client of a new connection.
 func NewClient(c *conn.Conn, sidecar *Sidecar) *Client {
-	client := &Client{Conn: c, Subs: pubsub.Subscriber{Conn: c}, sidecar: sidecar}
+	client := &Client{Conn: c, Subs: pubsub.Subscriber{Conn: c}, Cache: tracking.Tracker{Conn: c}, sidecar: sidecar}
 	client.Tx = tx.Transaction{Conn: c, Subs: &client.Subs, RunLocal: client.Run}
 	return client
 }
 
 // Run answers a Local request: it writes the reply, or returns the error that is the reply.
 func (c *Client) Run(r *gate.Request) error { return declared[r.Entry.Handler].run(c, r) }
+
+// IsInstant reports whether a command can be answered before the earlier ones have been.
+func (c *Client) IsInstant(e *registry.Entry) bool {
+	return e.Has(registry.Instant) && !(e.Has(registry.ChecksFeeds) && (c.Subs.Connected() || c.Cache.On()))
+}
 
 // Facts lists the local commands for the registry.
 func Facts() []registry.Facts {
@@ -59,10 +67,11 @@ type declaration struct {
 const (
 	open = registry.ForEveryone | registry.ShowsNoKeys
 	// logsIn commands change who the client is, and anytime ones are taken in every state.
-	logsIn    = open | registry.BeforeAuth | registry.NotInMulti
-	anytime   = open | registry.BeforeAuth | registry.NotQueued | registry.WhileSubscribed
-	listening = registry.OfUpstream | registry.WhileSubscribed
-	leaving   = listening | open | registry.Unsubscribes
+	logsIn      = open | registry.BeforeAuth | registry.NotInMulti
+	anytime     = open | registry.BeforeAuth | registry.NotQueued | registry.WhileSubscribed
+	listening   = registry.OfUpstream | registry.WhileSubscribed
+	aboutClient = open | registry.KeepsCaching
+	leaving     = listening | open | registry.Unsubscribes
 )
 
 var declared = []declaration{
@@ -72,22 +81,31 @@ var declared = []declaration{
 	command("RESET", 1, anytime, reset),
 	command("POST", -1, anytime, refuseHTTP),
 	command("HOST:", -1, anytime, refuseHTTP),
-	command("PING", -1, open|registry.WhileSubscribed|registry.Instant, ping),
+	command("PING", -1, open|registry.WhileSubscribed|registry.Instant|registry.ChecksFeeds, ping),
 	command("ECHO", 2, open, echo),
 	command("SELECT", 2, open|registry.NotInMulti, selectDB),
 	command("INFO", -1, open, info),
 	command("ACL|WHOAMI", 2, open, whoAmI),
 	command("COMMAND", -1, open, describeCommands),
 
-	refusedWith("CLIENT", -2, "unknown subcommand of CLIENT: atomgate shares its connections to Redis, and has only SETNAME, GETNAME, SETINFO, ID, INFO and LIST"),
-	command("CLIENT|SETNAME", 3, open, setName),
-	command("CLIENT|GETNAME", 2, open, getName),
-	command("CLIENT|SETINFO", 4, open, setInfo),
-	command("CLIENT|ID", 2, open, getID),
-	command("CLIENT|INFO", 2, open, describeSelf),
-	command("CLIENT|LIST", -2, open, listClients),
+	refusedWith("CLIENT", -2, "unknown subcommand of CLIENT: atomgate shares its connections to Redis, and has only SETNAME, GETNAME, SETINFO, ID, INFO, LIST, KILL, UNBLOCK, TRACKING, CACHING, TRACKINGINFO and GETREDIR"),
+	command("CLIENT|SETNAME", 3, aboutClient, setName),
+	command("CLIENT|GETNAME", 2, aboutClient, getName),
+	command("CLIENT|SETINFO", 4, aboutClient, setInfo),
+	command("CLIENT|ID", 2, aboutClient, getID),
+	command("CLIENT|INFO", 2, aboutClient, describeSelf),
+	command("CLIENT|LIST", -2, aboutClient, listClients),
+	command("CLIENT|TRACKING", -3, aboutClient|registry.NotInMulti, track),
+	command("CLIENT|CACHING", 3, aboutClient|registry.NotInMulti|registry.Instant, caching),
+	command("CLIENT|TRACKINGINFO", 2, aboutClient, describeTracking),
+	command("CLIENT|GETREDIR", 2, aboutClient, getRedirect),
+	admin("CLIENT|KILL", -3, kill).privileged(),
+	admin("CLIENT|UNBLOCK", -3, unblock).privileged(),
 
-	command("MULTI", 1, open|registry.NotQueued|registry.Instant, multi),
+	command("WAIT", 3, registry.OfUpstream|registry.ShowsNoKeys, wait),
+	command("WAITAOF", 4, registry.OfUpstream|registry.ShowsNoKeys, wait),
+
+	command("MULTI", 1, open|registry.NotQueued|registry.Instant|registry.OpensMulti, multi),
 	command("EXEC", 1, open|registry.NotQueued|registry.Executes, exec),
 	command("DISCARD", 1, open|registry.NotQueued, discard),
 	command("WATCH", -2, registry.OfUpstream|registry.ForEveryone|registry.NotQueued|registry.Watches, watch),
@@ -115,8 +133,6 @@ var declared = []declaration{
 	refused("ASKING", "atomgate follows redirects itself"),
 	refused("READONLY", "atomgate sends every command to a master"),
 	refused("READWRITE", "atomgate sends every command to a master"),
-	refused("WAIT", "it counts the writes of one connection, and yours went over shared ones; for locks, use LOCK.ACQUIRE ... REPLICAS"),
-	refused("WAITAOF", "it counts the writes of one connection, and yours went over shared ones"),
 }
 
 func command(name string, arity int, flags registry.Flags, run handler) declaration {
@@ -140,6 +156,12 @@ func (d declaration) onChannels() declaration {
 	return d
 }
 
+// privileged is for a command that acts on other clients. A limited user reaches only its own.
+func (d declaration) privileged() declaration {
+	d.Flags |= registry.Privileged | registry.ShowsNoKeys | registry.KeepsCaching
+	return d
+}
+
 func (d declaration) only(takes func(args [][]byte) bool) declaration {
 	d.Takes = takes
 	return d
@@ -152,3 +174,8 @@ func watch(c *Client, r *gate.Request) error          { return c.Tx.Watch(r) }
 func unwatch(c *Client, _ *gate.Request) error        { return c.Tx.Unwatch() }
 func subscribe(c *Client, r *gate.Request) error      { return c.Subs.Plain(r.Args) }
 func subscribeShard(c *Client, r *gate.Request) error { return c.Subs.Sharded(r.Args) }
+func caching(c *Client, r *gate.Request) error        { return c.Cache.Caching(r.Args[2]) }
+
+func wait(c *Client, r *gate.Request) error {
+	return replicas.Wait(c.Conn, r, c.Tx.State().Phase == gate.Executing)
+}

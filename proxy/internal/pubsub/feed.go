@@ -70,7 +70,7 @@ func (fs *feeds) of(master string) (*feed, error) {
 		return f, nil
 	}
 	c := fs.conn
-	stream, err := c.Upstream.OpenStream(c.Expired, master, c.Mode)
+	stream, err := c.Upstream.OpenStream(c.Expired, master, c.Mode, &c.Sender)
 	if err != nil {
 		return nil, err
 	}
@@ -151,6 +151,9 @@ func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
 		asked.answered = true
 	}
 	if word := string(frame.Word()); word == "MOVED" || word == "ASK" {
+		if fs.conn.Current().Config.DropIn {
+			return fs.breakAfterBurst(f)
+		}
 		frame = resp.Error(errs.Unavailable("the channel's slot is moving").Error())
 	}
 	return fs.answers.keep(frame) || fs.post(f, frame)

@@ -70,6 +70,7 @@ func (s *Subscriber) tell(args [][]byte, masters ...string) error {
 	c := s.Conn
 	if s.feeds == nil {
 		s.feeds = &feeds{conn: c, mailbox: c.OpenMailbox(), byMaster: map[string]*feed{}}
+		c.Subscribed.Store(true)
 	}
 	if s.InExec {
 		c.HoldPushes()
@@ -129,7 +130,7 @@ func (s *Subscriber) awaitMark(f *feed) (marked bool) {
 // CatchUp lets a subscriber's PING mean what it does in Redis: the subscriptions are alive,
 // and earlier messages have arrived. It reports whether the client is still there.
 func (s *Subscriber) CatchUp() bool {
-	if s.feeds == nil || s.InExec {
+	if s.feeds == nil {
 		return true
 	}
 	s.Conn.Send()
@@ -153,6 +154,7 @@ func (s *Subscriber) End() {
 	if s.feeds != nil {
 		s.feeds.close()
 		s.feeds = nil
+		s.Conn.Subscribed.Store(false)
 		s.Conn.CloseMailbox()
 	}
 }

@@ -74,6 +74,11 @@ const (
 	ShortWithoutGet
 	// Instant commands are local, and neither need the outcome of earlier commands nor change what those mean.
 	Instant
+	// ChecksFeeds makes an Instant command wait its turn on a connection that gets pushes.
+	ChecksFeeds
+	// OpensMulti marks MULTI, and KeepsCaching the commands that Redis lets stand between a CLIENT CACHING and its command.
+	OpensMulti
+	KeepsCaching
 )
 
 // Facts are what a declaration says of a command.

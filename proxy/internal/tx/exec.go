@@ -57,10 +57,11 @@ func (t *Transaction) Exec(exec *gate.Request) error {
 		return nil
 	}
 	wasSubscribed := t.Subs.Active()
-	if ran := t.run(exec); !ran && !wasSubscribed {
+	ran, err := t.run(exec)
+	if !ran && !wasSubscribed {
 		t.Subs.End()
 	}
-	return nil
+	return err
 }
 
 func (t *Transaction) finish() {
@@ -87,12 +88,12 @@ func (t *Transaction) admitAgain() error {
 }
 
 // run reports whether Redis ran the transaction.
-func (t *Transaction) run(exec *gate.Request) bool {
+func (t *Transaction) run(exec *gate.Request) (bool, error) {
 	c := t.Conn
 	c.HoldPushes()
 	t.runAhead()
 	if c.Closing() {
-		return false
+		return false, nil
 	}
 	p := t.assemble(exec)
 	p.answerLocal = t.answerLocal
@@ -103,9 +104,12 @@ func (t *Transaction) run(exec *gate.Request) bool {
 	if t.session != nil && p.Call.Outcome == call.NotRun {
 		// The WATCH is gone, so a resend of MULTI alone would not be safe. Nil makes clients start over.
 		c.Out.NilArray()
-		return false
+		return false, nil
 	}
-	return ok && p.Answer(c, large)
+	if err := p.Call.Outage(); err != nil || !ok {
+		return false, err
+	}
+	return p.Answer(c, large), nil
 }
 
 // assemble joins in one call the commands that Redis is to run.
@@ -113,6 +117,7 @@ func (t *Transaction) assemble(exec *gate.Request) *Prepared {
 	p := &Prepared{exec: exec.Entry, queued: t.queued}
 	whole := &p.Call
 	*whole = call.Call{Transaction: &p.parts, Verbatim: true, ReadOnly: true, Key: t.anchor, Frame: make([]byte, 0, t.size)}
+	whole.Caching = exec.Plan.Call.Caching
 	var sent []*scripts.Script
 	for i := range p.queued {
 		if p.queued[i].Route == gate.Local {
@@ -131,11 +136,14 @@ func (t *Transaction) assemble(exec *gate.Request) *Prepared {
 		}
 		whole.Frame = part.AppendQueued(whole.Frame, withText)
 		p.parts.Queued++
+		p.parts.HasOwn = p.parts.HasOwn || !part.Ordinary
+		whole.Ordinary = whole.Ordinary || part.Ordinary
 		whole.ReadOnly = whole.ReadOnly && part.ReadOnly
 		whole.Timed = whole.Timed || part.Timed
 		whole.Unbounded = whole.Unbounded || part.Unbounded
 		p.parts.UnboundedRead = p.parts.UnboundedRead || (part.Unbounded && part.ReadOnly)
 	}
+	whole.Ordinary = whole.Ordinary || !p.parts.HasOwn
 	return p
 }
 

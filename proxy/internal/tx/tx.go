@@ -118,10 +118,14 @@ func (t *Transaction) Watch(r *gate.Request) error {
 	}
 	watch := &r.Plan.Call
 	watch.ReadOnly = true
-	t.session.Watch(c.Mode, watch)
+	c.Do(watch, t.session)
 	t.anchorAt(watch.Key)
-	t.unwatched = t.unwatched || watch.Failed()
-	watch.WriteReply(&c.Out)
+	if watch.Failed() {
+		t.unwatched = true
+		return watch.Err()
+	}
+	t.session.Watched()
+	c.Out.Raw(watch.Reply)
 	return nil
 }
 

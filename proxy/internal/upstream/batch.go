@@ -3,43 +3,15 @@ package upstream
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
-	"github.com/atomgate/atomgate/proxy/internal/memory"
 )
 
-// heavyFor is how long a client stays off the shared links after a large or lost reply.
-const heavyFor = time.Minute
-
 var errNoOwner = errors.New("no master serves this key")
-
-// Caller is what is kept of a client between its batches. A nil Caller is the sidecar itself.
-type Caller struct {
-	Memory *memory.Account
-	// MaxReply bounds the replies of a batch that have to be held whole.
-	MaxReply   int
-	heavyUntil time.Time
-}
-
-func (c *Caller) account() *memory.Account {
-	if c == nil {
-		return nil
-	}
-	return c.Memory
-}
-
-func (c *Caller) heavy() bool {
-	return c != nil && !c.heavyUntil.IsZero() && time.Now().Before(c.heavyUntil)
-}
-
-func (c *Caller) noteHeavy() {
-	if c != nil {
-		c.heavyUntil = time.Now().Add(heavyFor)
-	}
-}
 
 // Route says how a batch is to travel.
 type Route struct {
@@ -59,6 +31,8 @@ type Batch struct {
 	deadline time.Time
 	// retries counts the rounds of further tries, and stalls those since the last that got an answer.
 	retries, stalls int
+	// unhurried is set for a drop-in client's ordinary commands, which wait for a slow Redis as long as it does.
+	unhurried bool
 
 	jobs []job
 	// awaited is the first job that the client has not been given.
@@ -84,6 +58,7 @@ func (b *Batch) Send(u *Upstream, route Route) {
 	for i := range b.jobs {
 		b.round = append(b.round, &b.jobs[i])
 	}
+	b.unhurried = b.Caller.dropIn() && slices.ContainsFunc(b.round, func(j *job) bool { return j.call.Ordinary })
 	u.metrics.LaneDepth.Add(float64(len(b.jobs)))
 	b.sendRound()
 }
@@ -195,18 +170,23 @@ func (b *Batch) sendRound() {
 		if g.own != nil {
 			g.readOn()
 		}
+		if b.Caller != nil && slices.ContainsFunc(g.jobs, (*job).mayHaveWritten) {
+			b.Caller.noteWrite(g.node, g.process)
+		}
 	}
 }
 
 func (b *Batch) route(masters *topology, j *job) *node {
 	switch {
-	case b.Session != nil && b.Session.pinned:
+	case b.pinned():
 		return b.Session.route(j)
 	case j.target != nil:
 		return j.target
 	}
 	return masters.owner(j.slot, j.call.Addr)
 }
+
+func (b *Batch) pinned() bool { return b.Session != nil && b.Session.pinned }
 
 func (b *Batch) groupFor(n *node) *group {
 	for _, g := range b.groups[:b.used] {

@@ -98,7 +98,7 @@ func (e *encoder) encode(p *pipeline, ahead int) {
 		if u.startsClock {
 			e.frame(timeFrame)
 		}
-		e.command(p.node, u, withText)
+		e.command(p, u, withText)
 		if timed {
 			e.frame(timeFrame)
 		}
@@ -115,7 +115,7 @@ func (e *encoder) encode(p *pipeline, ahead int) {
 func (u *unit) isPlain() bool {
 	j := u.jobs[0]
 	c := j.call
-	return c.Script == nil && c.Transaction == nil && !c.Timed && !c.FlushesScripts && !j.asking
+	return c.Script == nil && c.Transaction == nil && !c.Timed && !c.FlushesScripts && !c.Caching && !j.asking
 }
 
 // fixedCost returns u's script if u is one short call of a built-in command, and otherwise nil.
@@ -164,16 +164,21 @@ func (e *encoder) load(u *unit, script *scripts.Script) {
 	u.loads++
 }
 
-func (e *encoder) command(n *node, u *unit, withText bool) {
+func (e *encoder) command(p *pipeline, u *unit, withText bool) {
+	n := p.node
 	j := u.jobs[0]
 	c := j.call
 	// A client's script on a cluster needs a witness that tells a true redirect from the script's own error. MULTI is
-	// an exact one. A Redis that is out of memory refuses to queue anything, so there a read of the same keys must do.
+	// an exact one. But a Redis that is out of memory refuses to queue anything, and an EXEC would end
+	// a WATCH on the link, so there a read of the same keys must do.
 	needsWitness := c.UserScript && c.Script == nil && n.up.Cluster()
-	u.witnessed = needsWitness && n.outOfMemory.Load()
+	u.witnessed = needsWitness && (n.outOfMemory.Load() || p.link.watching)
 	if u.witnessed {
 		e.asking(j)
 		e.frame(resp.Command(append([][]byte{[]byte("EXISTS")}, c.Declared...)...))
+	}
+	if c.Caching && p.link.tracking != nil {
+		e.caching(u, p.link.tracking)
 	}
 	e.asking(j)
 	switch {
@@ -190,6 +195,16 @@ func (e *encoder) command(n *node, u *unit, withText bool) {
 	default:
 		e.frame(c.Frame)
 	}
+}
+
+// caching puts the client's CLIENT CACHING before its call. An ASKING in between would use it up, so then the reply must not stay cached.
+func (e *encoder) caching(u *unit, t *Tracking) {
+	if u.jobs[0].asking {
+		t.cache.Flush()
+		return
+	}
+	e.frame(t.CachingFrame)
+	u.saysCaching = true
 }
 
 func (e *encoder) asking(j *job) {

@@ -33,6 +33,8 @@ type group struct {
 	jobs       []*job
 	unfinished int
 	inLane     bool
+	// process is who was believed to serve at the node when the group was sent.
+	process *string
 	// size is about what the calls take to send.
 	size int
 	// largeWrites is set if one is a write whose reply may have any size.
@@ -95,12 +97,17 @@ func (g *group) classify() (kind laneKind, apart bool) {
 func (g *group) send() {
 	b := g.batch
 	g.unfinished = len(g.jobs)
+	g.process = g.node.runID.Load()
 	if b.Session != nil {
 		b.Session.carry(g)
 		return
 	}
 	if err := g.node.usable(); err != nil {
 		g.turnBack(err)
+		return
+	}
+	if b.Caller != nil && b.Caller.Tracking != nil {
+		g.sendTracked()
 		return
 	}
 	kind, apart := g.classify()
@@ -117,14 +124,23 @@ func (g *group) send() {
 	}
 	g.inLane = true
 	b.inLanes.Add(1)
-	g.node.lane(b.Mode, kind).submit(g)
+	g.node.lane(laneKey{b.Mode, kind, b.unhurried}).submit(g)
+}
+
+func (g *group) sendTracked() {
+	b := g.batch
+	if l, err := b.Caller.Tracking.link(g.node, b.Mode); err != nil {
+		g.turnBack(err)
+	} else {
+		g.sendOn(l)
+	}
 }
 
 // sendOn writes the group to a link of its own. A long write goes on while the replies are read.
 func (g *group) sendOn(l *link) {
 	p := newPipeline(g.node, l, g)
 	p.afterIdle = p.sentAt.Sub(l.lastUsed) > idleEnough
-	g.own = p
+	g.adopt(p)
 	g.encoder.lends = true
 	g.encoder.encode(p, 0)
 	l.expect(p.size)
@@ -133,6 +149,15 @@ func (g *group) sendOn(l *link) {
 		_ = g.encoder.writeTo(l)
 	} else {
 		g.writing.Go(func() { _ = g.encoder.writeTo(l) })
+	}
+}
+
+// adopt makes the group's client the reader of p's link.
+func (g *group) adopt(p *pipeline) {
+	g.own = p
+	p.link.timer().outwait = nil
+	if g.batch.unhurried {
+		p.link.timer().outwait = p.awaited
 	}
 }
 
@@ -146,6 +171,7 @@ func (g *group) readOn() {
 // land ends the group's use of its own link, which err, if set, has broken.
 func (g *group) land(err error) {
 	p, l := g.own, g.own.link
+	l.timer().outwait = nil
 	if err != nil && !l.closed.Load() { // A link that this side closed says nothing of its node.
 		g.node.linkBroke(err, p.afterIdle)
 	}

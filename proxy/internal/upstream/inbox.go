@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"math"
@@ -86,6 +87,22 @@ func (in *inbox) await() error {
 		return nil
 	}
 	return in.fill()
+}
+
+func (in *inbox) drained() bool { return in.start == in.end }
+
+// peek returns the next byte, after an await.
+func (in *inbox) peek() byte { return in.buf[in.start] }
+
+func (in *inbox) line() ([]byte, error) {
+	for {
+		if end := bytes.IndexByte(in.buf[in.start:in.end], '\n'); end >= 0 {
+			return in.take(end + 1), nil
+		}
+		if err := in.fill(); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // stream hands the next reply to a function, piece by piece, and stops at that function's error.

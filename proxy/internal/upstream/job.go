@@ -51,6 +51,10 @@ func (j *job) mergeSlot(acrossKeys bool) int {
 	return keyslot.Of(j.call.Key)
 }
 
+func (j *job) mayHaveWritten() bool {
+	return !j.call.ReadOnly && j.state != notRun && j.state != turnedAway
+}
+
 // miss finishes a try that got no reply.
 func (j *job) miss(state state, cause error) {
 	j.state, j.cause = state, cause

@@ -52,6 +52,8 @@ func (l *load) fillsAWrite() bool { return l.calls >= maxWriteCalls || l.bytes >
 type laneKey struct {
 	mode Mode
 	kind laneKind
+	// unhurried lanes are apart, so that an own command's timeout costs no ordinary one its reply.
+	unhurried bool
 }
 
 // lane carries the calls of many clients to one node over one trunk at a time. A client
@@ -73,8 +75,7 @@ type lane struct {
 	failedDial atomic.Pointer[outage]
 }
 
-func (n *node) lane(mode Mode, kind laneKind) *lane {
-	key := laneKey{mode, kind}
+func (n *node) lane(key laneKey) *lane {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	l := n.lanes[key]

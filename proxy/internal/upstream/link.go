@@ -49,8 +49,13 @@ type link struct {
 	up     *Upstream
 	conn   net.Conn
 	socket *socket.Conn
-	mode   Mode
-	hello  resp.Raw
+	// replies is conn, or what is left of it without the pushes that go to tracking.
+	replies  net.Conn
+	tracking *Tracking
+	// runID is that of the process at the other end, once it has been asked.
+	runID string
+	mode  Mode
+	hello resp.Raw
 	// known holds the scripts whose text this link has carried.
 	known    map[*scripts.Script]bool
 	watching bool
@@ -103,6 +108,7 @@ func (u *Upstream) newLink(conn net.Conn) *link {
 		l.socket = socket.New(conn)
 		l.conn = l.socket
 	}
+	l.replies = l.conn
 	l.inbox = inbox{source: &stallTimer{link: l}, account: u.memory, rest: firstBuffer}
 	l.timer().start()
 	u.descriptors.Add(1)
@@ -150,6 +156,18 @@ func (l *link) ask(frames []byte) (resp.Raw, error) {
 	return l.read()
 }
 
+// process returns the run id of the server, or "" if it does not tell.
+func (l *link) process() (string, error) {
+	if l.runID == "" {
+		info, err := l.ask(resp.Command("INFO", "server"))
+		if err != nil {
+			return "", err
+		}
+		l.runID = infoField(info, "run_id")
+	}
+	return l.runID, nil
+}
+
 // expect starts the timeout for a write of size bytes, on a link that awaits nothing else.
 func (l *link) expect(size int) {
 	l.expected.Store(int64(size))
@@ -171,6 +189,9 @@ func (l *link) write(frames []byte) error {
 // stale reports whether Redis closed an idle link. A write sent on such a link
 // would have to be answered UNCERTAIN although it could never have run.
 func (l *link) stale(now time.Time) bool {
+	if l.tracking != nil { // It is always being read.
+		return l.closed.Load()
+	}
 	return now.Sub(l.lastUsed) >= 200*time.Microsecond && !l.socket.Quiet()
 }
 
@@ -184,6 +205,9 @@ func (l *link) close() {
 		_ = tcp.SetLinger(0)
 	}
 	_ = l.socket.Close()
+	if l.tracking != nil {
+		_ = l.replies.Close()
+	}
 	l.up.descriptors.Add(-1)
 }
 

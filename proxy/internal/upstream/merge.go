@@ -36,8 +36,8 @@ type framing struct {
 	// likeLast is set if it is not timed, and is taken to last as long as the last unit that was.
 	likeLast bool
 	// loads counts the SCRIPT LOADs before it, and startsClock is set if no TIME would otherwise precede it.
-	loads                           int
-	startsClock, witnessed, inMulti bool
+	loads                                        int
+	startsClock, witnessed, saysCaching, inMulti bool
 }
 
 type mergeKey struct {
@@ -79,7 +79,7 @@ func (m *merger) enqueue(jobs []*job, acrossKeys bool) {
 			slot, previous = j.slot, m.latest[j.slot]-1
 		}
 		var at int
-		if j.call.Merge != call.Alone && !j.retried {
+		if j.call.Merge != call.Alone && !j.retried && !j.call.Caching {
 			if next := (mergeKey{j.call.Script, j.mergeSlot(acrossKeys)}); next != key {
 				key, open = next, m.open[next]-1
 			}

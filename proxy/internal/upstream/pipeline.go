@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"regexp"
 	"slices"
@@ -23,6 +24,8 @@ type pipeline struct {
 	merger
 	node *node
 	link *link
+	// life is the node's at the time of the write.
+	life context.Context
 	// byTime is false when Redis refuses TIME, and round trips must do.
 	byTime bool
 	sentAt time.Time
@@ -48,7 +51,7 @@ var pipelines = sync.Pool{New: func() any { return new(pipeline) }}
 
 func newPipeline(n *node, l *link, groups ...*group) *pipeline {
 	p := pipelines.Get().(*pipeline)
-	*p = pipeline{merger: p.merger, node: n, link: l, byTime: !n.timeRefused.Load(), sentAt: time.Now(), start: l.written.Load()}
+	*p = pipeline{merger: p.merger, node: n, link: l, life: n.life(), byTime: !n.timeRefused.Load(), sentAt: time.Now(), start: l.written.Load()}
 	calls := 0
 	for _, g := range groups {
 		calls += len(g.jobs)
@@ -66,6 +69,12 @@ func (p *pipeline) recycle() {
 
 // current returns the first job of the unit being read.
 func (p *pipeline) current() *job { return p.units[p.next].jobs[0] }
+
+// awaited reports whether a reply may still come, and an unhurried client is there to take it.
+func (p *pipeline) awaited() bool {
+	waits := func(j *job) bool { return j.group.batch.unhurried && !j.group.batch.Caller.Client.Left() }
+	return p.life.Err() == nil && slices.ContainsFunc(p.units[p.next:], func(u unit) bool { return slices.ContainsFunc(u.jobs, waits) })
+}
 
 // receive reads the remaining replies. After errLarge, the current job's reply is next on the link.
 func (p *pipeline) receive() error {
@@ -149,6 +158,11 @@ func (p *pipeline) readLead(u *unit) error {
 			return err
 		}
 		if _, err := p.readObjection(); err != nil {
+			return err
+		}
+	}
+	if u.saysCaching {
+		if _, err := p.link.reply(); err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,7 @@ func (n *node) dialOwn(ctx context.Context, mode Mode) (l *link, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(n.uptime.context(), cancel)()
-	n.lane(mode, shortLane)
+	n.lane(laneKey{mode, shortLane, n.up.DropIn.Load()})
 	for _, lane := range n.allLanes() {
 		lane.warm()
 	}
@@ -79,6 +79,9 @@ func (n *node) crowded() bool { return time.Since(time.Unix(0, n.refusedLink.Loa
 // giveBack takes a link that has no state left on it.
 func (n *node) giveBack(l *link) {
 	l.release()
+	if l.tracking != nil {
+		return
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if l.closed.Load() || n.ctx.Err() != nil || len(n.idle) == maxIdleLinks || n.up.descriptors.Scarce() {

@@ -34,6 +34,8 @@ type probed struct {
 	markKnown context.CancelFunc
 	probing   atomic.Bool
 	probeLink atomic.Pointer[link]
+	// runID is nil until INFO has told it.
+	runID atomic.Pointer[string]
 
 	// busy holds the error of a node that answers but does not serve, such as LOADING.
 	busy                     atomic.Pointer[string]
@@ -58,8 +60,7 @@ func (p *probed) interruptProbe() {
 // prober watches one node until it is retired. Only a probe ends an outage, so callers never queue behind dials to a dead server.
 type prober struct {
 	*node
-	link  *link
-	runID string
+	link *link
 	// latencies are the latest round trips, of which the shortest had the least wait inside Redis.
 	latencies []time.Duration
 	// limitsAsked is when the output limits were last read. limitsHidden is set if this link may not read them.
@@ -157,15 +158,14 @@ func provesGone(err error) bool {
 
 // identify finds out whether another process now has the address, and how it takes scripts.
 func (p *prober) identify() error {
-	info, err := p.link.ask(resp.Command("INFO", "server"))
+	runID, err := p.link.process()
 	if err != nil {
 		return err
 	}
-	if runID := infoField(info, "run_id"); runID != "" {
-		if p.runID != "" && p.runID != runID {
+	if runID != "" {
+		if before := p.runID.Swap(&runID); before != nil && *before != runID {
 			p.process.renew(p.ctx)
 		}
-		p.runID = runID
 	}
 	// Redis 6.2 evicts no script, and would copy each SCRIPT LOAD to its replicas.
 	major, _, _ := strings.Cut(string(p.link.hello.Field("version").Text()), ".")

@@ -33,6 +33,9 @@ func (b *Batch) retry() {
 	for _, queue := range triage(open) {
 		b.choose(queue)
 	}
+	if b.unhurried {
+		b.halt()
+	}
 	if len(b.round) == 0 {
 		return
 	}
@@ -42,6 +45,19 @@ func (b *Batch) retry() {
 	b.retries++
 	b.stalls++
 	b.sendRound()
+}
+
+// halt gives up the jobs behind an ordinary one that has failed, since its client is about to be closed.
+func (b *Batch) halt() {
+	halted := false
+	for i := range b.jobs {
+		j := &b.jobs[i]
+		if halted && j.state != answered && j.state != failed {
+			j.fail(call.NotRun, "an earlier command of this connection got no reply")
+		}
+		halted = halted || j.call.Outage() != nil
+	}
+	b.round = slices.DeleteFunc(b.round, func(j *job) bool { return j.state == failed })
 }
 
 // renewDeadline makes upstream.timeout measure a lack of progress: not a long first try, nor a long pipeline that is sent again call by call.
@@ -126,13 +142,20 @@ func (b *Batch) mayRetry(j *job) bool {
 		b.deadline = time.Now().Add(u.target.timeout)
 		return b.context().Err() == nil
 	}
+	if errors.Is(j.cause, errTrackingLost) {
+		return false
+	}
+	if b.unhurried && next != nil && (next.stalled() || j.state == notRun && isTimeout(j.cause)) {
+		b.deadline = time.Now().Add(u.target.timeout)
+		return b.context().Err() == nil && !b.Caller.Client.Left() && !b.pinned()
+	}
 	timeIsUp := time.Until(b.deadline) < time.Millisecond
 	// A last try that had no time left to be sent must not hide why the earlier ones were turned away.
 	if timeIsUp && j.state == notRun && j.call.Reply.IsError() && j.node != nil && j.node.usable() == nil {
 		j.state = turnedAway
 	}
 	switch {
-	case timeIsUp, b.context().Err() != nil, u.ctx.Err() != nil, b.Session != nil && b.Session.pinned:
+	case timeIsUp, b.context().Err() != nil, u.ctx.Err() != nil, b.pinned():
 		return false
 	case next == nil:
 		return !u.discoveryHealth.hopeless(u.target.timeout)
@@ -187,7 +210,7 @@ func plain(err error) string {
 	switch {
 	case isTimeout(err):
 		return "upstream.timeout passed"
-	case errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrClosedPipe), errors.Is(err, net.ErrClosed):
 		return errLinkClosed.Error()
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {

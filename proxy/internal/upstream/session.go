@@ -30,7 +30,8 @@ type Session struct {
 	// waited is set if the last try was with Redis for longer than a refusal takes.
 	waited bool
 	// asked is the key that an ASK led here. Of other keys in its slot, the old owner may still hold some.
-	asked []byte
+	asked   []byte
+	blocked blockedLink
 }
 
 // NewSession returns a session that has no connection yet. When ctx ends, a call in progress is cut off.
@@ -57,10 +58,9 @@ func (s *Session) DoPatiently(ctx context.Context, mode Mode, c *call.Call) {
 // Pin makes later calls use this very connection or not run.
 func (s *Session) Pin() { s.pinned = true }
 
-// Watch sends a WATCH and pins the session.
-func (s *Session) Watch(mode Mode, c *call.Call) {
-	s.Do(mode, c)
-	if s.link != nil && !c.Failed() {
+// Watched pins a session whose last call was a WATCH that succeeded.
+func (s *Session) Watched() {
+	if s.link != nil {
 		s.pinned = true
 		s.link.watching = true
 	}
@@ -94,7 +94,7 @@ func (s *Session) route(j *job) *node {
 }
 
 func (s *Session) carry(g *group) {
-	if err := s.connect(g.node, g.batch.Mode); err != nil {
+	if err := s.connect(g.node, g.batch); err != nil {
 		s.hangUp()
 		g.turnBack(err)
 		return
@@ -106,6 +106,7 @@ func (s *Session) carry(g *group) {
 	if s.blocking {
 		l.timer().stop()
 		stopOnGone = context.AfterFunc(s.node.life(), l.close)
+		s.blocked.set(s.node, l)
 	}
 	s.unhook = func() {
 		ended := !stopOnEnd()
@@ -119,6 +120,7 @@ func (s *Session) carry(g *group) {
 // landed follows the last reply of a group, or the loss of the link.
 func (s *Session) landed(g *group) {
 	s.unhook()
+	s.blocked.set(nil, nil)
 	s.waited = time.Since(g.own.sentAt) > s.up.target.timeout/2
 	if s.link.closed.Load() {
 		s.hangUp()
@@ -140,16 +142,23 @@ func (s *Session) hangUp() {
 	}
 }
 
-func (s *Session) connect(n *node, mode Mode) (err error) {
+func (s *Session) connect(n *node, b *Batch) (err error) {
+	mode := b.Mode
+	tracked := b.Caller != nil && b.Caller.Tracking != nil && !s.blocking
+	outwaits := (b.unhurried || s.blocking) && n.stalled()
 	switch {
 	case s.ctx.Err() != nil:
 		return s.ctx.Err()
 	case !s.pinned:
 		s.Close()
 		s.node = n
-		s.link, err = n.borrow(s.ctx, mode)
+		if tracked {
+			s.link, err = b.Caller.Tracking.link(n, mode)
+		} else {
+			s.link, err = n.borrow(s.ctx, mode)
+		}
 		return err
-	case s.link == nil || n.usable() != nil || s.link.stale(time.Now()):
+	case s.link == nil || (n.usable() != nil && !outwaits) || s.link.stale(time.Now()):
 		return errUnpinned
 	case s.link.mode == mode:
 		return nil

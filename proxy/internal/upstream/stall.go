@@ -25,11 +25,13 @@ type stallTimer struct {
 	node *node
 	// excused, if set, reports a silence that is the whole node's and not this link's.
 	excused func() bool
+	// outwait, if set, is asked at each tick past the timeout whether to wait on.
+	outwait func() bool
 }
 
 // start makes reads time out, and stop lets them wait for ever.
-func (s *stallTimer) start() { _ = s.link.conn.SetReadDeadline(time.Now().Add(s.tick())) }
-func (s *stallTimer) stop()  { _ = s.link.conn.SetReadDeadline(time.Time{}) }
+func (s *stallTimer) start() { _ = s.link.replies.SetReadDeadline(time.Now().Add(s.tick())) }
+func (s *stallTimer) stop()  { _ = s.link.replies.SetReadDeadline(time.Time{}) }
 
 func (s *stallTimer) tick() time.Duration { return min(s.link.up.target.timeout/8, longestTick) }
 
@@ -38,7 +40,7 @@ func (s *stallTimer) Read(p []byte) (int, error) {
 	var silence time.Duration
 	var reached int64
 	for {
-		n, err := l.conn.Read(p)
+		n, err := l.replies.Read(p)
 		if n > 0 {
 			s.node.noteReply()
 			return n, nil
@@ -57,7 +59,7 @@ func (s *stallTimer) Read(p []byte) (int, error) {
 			reached = now
 			silence = 0
 		}
-		if silence >= s.patience() {
+		if silence >= s.patience() && (s.outwait == nil || !s.outwait()) {
 			return 0, err
 		}
 		s.start()

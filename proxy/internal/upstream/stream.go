@@ -25,11 +25,12 @@ func (u *Upstream) Owner(key []byte) string {
 }
 
 // OpenStream connects to the master that Owner named. Its error is worded for clients.
-func (u *Upstream) OpenStream(ctx context.Context, addr string, mode Mode) (*Stream, error) {
+func (u *Upstream) OpenStream(ctx context.Context, addr string, mode Mode, by *Caller) (*Stream, error) {
 	j := job{node: u.masters.Load().owner(anySlot, addr), state: notRun, cause: errNoOwner}
 	if j.node != nil {
 		var l *link
-		if l, j.cause = j.node.dialOwn(ctx, mode); j.cause == nil {
+		l, j.cause = by.outwait(ctx, func() (*link, error) { return j.node.dialOwn(ctx, mode) })
+		if j.cause == nil {
 			l.timer().stop()
 			return &Stream{link: l, unhook: context.AfterFunc(j.node.life(), l.close)}, nil
 		}

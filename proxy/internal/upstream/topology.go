@@ -92,8 +92,13 @@ func (u *Upstream) install(t *topology, addrs ...string) {
 	for _, addr := range addrs {
 		t.nodes = append(t.nodes, u.nodeAt(addr))
 	}
-	if before := u.masters.Swap(t); before != nil && !slices.Equal(before.nodes, t.nodes) {
+	switch before := u.masters.Swap(t); {
+	case before == nil:
+	case !slices.Equal(before.nodes, t.nodes):
 		u.log.Info("the masters changed", "masters", addrs)
+		u.layout.renew(u.ctx)
+	case before.slots != nil && t.slots != nil && *before.slots != *t.slots:
+		u.layout.renew(u.ctx)
 	}
 	for addr, n := range u.nodes {
 		if !slices.Contains(addrs, addr) && time.Since(time.Unix(0, n.redirected.Load())) > redirectMemory {

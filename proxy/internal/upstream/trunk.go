@@ -36,6 +36,9 @@ func (l *lane) startTrunk(link *link) *trunk {
 		link.timer().excused = l.node.mayBeStalled
 		life = l.node.life()
 	}
+	if l.unhurried {
+		link.timer().outwait = t.outwait
+	}
 	unhook := context.AfterFunc(life, link.close)
 	l.mu.Lock()
 	l.trunk = t
@@ -45,6 +48,17 @@ func (l *lane) startTrunk(link *link) *trunk {
 		t.readLoop()
 	})
 	return t
+}
+
+// outwait keeps a silent trunk for as long as a client waits on it. It may have been cut on the way, so it takes no more calls.
+func (t *trunk) outwait() bool {
+	l := t.lane
+	l.retireTrunk(func(current *trunk) bool { return current == t })
+	l.ready.Signal()
+	l.mu.Lock()
+	writes := slices.Clone(t.writes)
+	l.mu.Unlock()
+	return slices.ContainsFunc(writes, (*pipeline).awaited)
 }
 
 func (t *trunk) idle() bool { return len(t.writes) == 0 }
@@ -228,7 +242,7 @@ func (t *trunk) handOver(p *pipeline) bool {
 		p.recycle()
 		return true
 	}
-	g.own = p
+	g.adopt(p)
 	g.leaveLane()
 	return true
 }

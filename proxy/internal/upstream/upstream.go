@@ -27,6 +27,9 @@ import (
 
 // Upstream is the Redis behind the sidecar: one server, a Sentinel group or a cluster.
 type Upstream struct {
+	// DropIn is the setting, which tells the lane that most calls will need.
+	DropIn atomic.Bool
+
 	target  *Target
 	log     *slog.Logger
 	metrics *metrics.Metrics
@@ -38,7 +41,9 @@ type Upstream struct {
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
 
-	masters         atomic.Pointer[topology]
+	masters atomic.Pointer[topology]
+	// layout ends when a slot or a master changes.
+	layout          epoch
 	discoveryHealth health
 	lookAgain       signal
 	// unknownMember is set by a redirect to an address that is not a known member.
@@ -61,6 +66,7 @@ func New(target *Target, log *slog.Logger, m *metrics.Metrics, buffers *memory.B
 		lookAgain: newSignal(), learnAgain: newSignal(), nodes: map[string]*node{},
 	}
 	u.ctx, u.stop = context.WithCancel(context.Background())
+	u.layout.renew(u.ctx)
 	return u
 }
 

@@ -118,7 +118,7 @@ func (r *Room) Listen(ctx context.Context) {
 			return
 		case <-r.changed:
 		}
-		if stream, err := r.up.OpenStream(ctx, r.up.Owner(nil), upstream.Mode{}); err == nil {
+		if stream, err := r.up.OpenStream(ctx, r.up.Owner(nil), upstream.Mode{}, nil); err == nil {
 			r.follow(ctx, stream)
 		}
 		select {

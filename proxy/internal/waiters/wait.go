@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/atomgate/atomgate/commands"
@@ -51,6 +52,7 @@ func Run(room *Room, c *conn.Conn, r *gate.Request) error {
 			return err
 		}
 	}
+	c.Upstream.NoteWrite(&c.Sender, last.Key)
 	r.Plan.Call = last
 	r.Plan.Reply(&c.Out)
 	return nil
@@ -65,6 +67,12 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 	ctx, cancel := context.WithTimeout(ctx, w.Timeout)
 	defer cancel()
 	defer context.AfterFunc(w.conn.Draining, cancel)()
+	var unblockedWithError atomic.Bool
+	defer w.conn.AllowUnblock(func(withError bool) (bool, error) {
+		unblockedWithError.Store(withError)
+		cancel()
+		return true, nil
+	})()
 	for {
 		first := waiter.First()
 		next := w.Reacquire
@@ -86,6 +94,9 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 		}
 		if w.conn.Draining.Err() != nil {
 			return last, errs.Unavailable("atomgate is shutting down")
+		}
+		if unblockedWithError.Load() {
+			return last, errs.ErrUnblocked
 		}
 		if ctx.Err() != nil {
 			return last, nil

@@ -29,6 +29,9 @@ func (g *Guard) Watch(gone func()) (stop func()) {
 	}
 }
 
+// Left reports whether the client has closed the connection, or been cut off. Any goroutine may call it.
+func (g *Guard) Left() bool { return g.spool.HungUp() }
+
 // keepInput reads once. It never waits for memory, which stop could not interrupt.
 func (g *Guard) keepInput() {
 	in := &g.input

@@ -12,3 +12,16 @@ func (c *Conn) Unsent() int64 {
 	}
 	return int64(n)
 }
+
+// HungUp reports whether the connection has been closed by either side, also behind unread input.
+func (c *Conn) HungUp() bool {
+	if c.raw == nil {
+		return false
+	}
+	var events int
+	err := c.raw.Control(func(fd uintptr) {
+		// An interrupted poll reports nothing, and the caller asks again later.
+		events, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+	})
+	return err != nil || events > 0
+}

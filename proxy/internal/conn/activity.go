@@ -1,0 +1,31 @@
+package conn
+
+import "sync/atomic"
+
+// Activity is what other clients can learn of a connection and do to it, from their own goroutines.
+type Activity struct {
+	Subscribed, Tracking atomic.Bool
+	// Ended is set when the connection has let go of all that it held in Redis.
+	Ended   atomic.Bool
+	unblock atomic.Pointer[Unblocker]
+}
+
+// Unblocker ends a wait early, with an error or as if its time were up. It reports whether it did.
+type Unblocker func(withError bool) (bool, error)
+
+// AllowUnblock marks the connection as blocked until the function that it returns is called.
+func (a *Activity) AllowUnblock(unblock Unblocker) (awake func()) {
+	a.unblock.Store(&unblock)
+	return func() { a.unblock.Store(nil) }
+}
+
+// Blocked reports whether the connection waits for something other than a reply.
+func (a *Activity) Blocked() bool { return a.unblock.Load() != nil }
+
+// Unblock ends the connection's wait, if it is in one.
+func (a *Activity) Unblock(withError bool) (bool, error) {
+	if unblock := a.unblock.Load(); unblock != nil {
+		return (*unblock)(withError)
+	}
+	return false, nil
+}

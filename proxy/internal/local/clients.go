@@ -1,0 +1,215 @@
+package local
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+)
+
+// killWait bounds the wait for killed clients to let go of Redis.
+const killWait = time.Second
+
+// describe may be called from any goroutine.
+func describe(c *conn.Conn) string {
+	id := c.Shown()
+	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d db=%d user=%s resp=%d lib-name=%s lib-ver=%s flags=%s\n",
+		c.ID, c.Guard.RemoteAddr(), c.Guard.LocalAddr(), id.Name, ageOf(c),
+		id.Mode.DB, userOf(c), protocolOf(id.Mode), id.LibName, id.LibVersion, flagsOf(c))
+}
+
+func ageOf(c *conn.Conn) int64   { return int64(time.Since(c.Connected).Seconds()) }
+func userOf(c *conn.Conn) string { return cmp.Or(c.Shown().User, defaultUser) }
+
+func flagsOf(c *conn.Conn) (flags string) {
+	if c.Subscribed.Load() {
+		flags += "P"
+	}
+	if c.Blocked() {
+		flags += "b"
+	}
+	if c.Tracking.Load() {
+		flags += "t"
+	}
+	return cmp.Or(flags, "N")
+}
+
+func describeSelf(c *Client, _ *gate.Request) error {
+	c.Out.Verbatim(describe(c.Conn))
+	return nil
+}
+
+// filter picks connections.
+type filter func(*conn.Conn) bool
+
+// find returns the connections that pass every filter. A limited user finds only its own, since names often hold ids.
+func (c *Client) find(filters ...filter) []*conn.Conn {
+	seesAll := c.Account == nil || !c.Account.Limited
+	return slices.DeleteFunc(c.sidecar.Clients(), func(other *conn.Conn) bool {
+		visible := !other.Ended.Load() && (seesAll || other.Shown().User == c.User)
+		return !visible || slices.ContainsFunc(filters, func(passes filter) bool { return !passes(other) })
+	})
+}
+
+func withID(ids ...[]byte) (filter, error) {
+	wanted := map[int64]bool{}
+	for _, text := range ids {
+		id, ok := resp.ParseInt(text)
+		if !ok {
+			return nil, errs.ErrNotInt
+		}
+		wanted[id] = true
+	}
+	return func(c *conn.Conn) bool { return wanted[c.ID] }, nil
+}
+
+func ofType(name []byte) (filter, error) {
+	switch strings.ToLower(string(name)) {
+	case "normal":
+		return func(c *conn.Conn) bool { return !c.Subscribed.Load() }, nil
+	case "pubsub":
+		return func(c *conn.Conn) bool { return c.Subscribed.Load() }, nil
+	case "master", "replica", "slave":
+		return func(*conn.Conn) bool { return false }, nil
+	}
+	return nil, errs.Bad("Unknown client type " + errs.Quote(name))
+}
+
+func atAddr(addr []byte) filter {
+	return func(c *conn.Conn) bool { return c.Guard.RemoteAddr().String() == string(addr) }
+}
+
+func listClients(c *Client, r *gate.Request) (err error) {
+	wanted := func(*conn.Conn) bool { return true }
+	switch args := r.Args[2:]; {
+	case len(args) == 0:
+	case len(args) == 2 && catalog.Is(args[0], "TYPE"):
+		wanted, err = ofType(args[1])
+	case len(args) > 1 && catalog.Is(args[0], "ID"):
+		wanted, err = withID(args[1:]...)
+	default:
+		err = errs.ErrSyntax
+	}
+	if err != nil {
+		return err
+	}
+	var lines strings.Builder
+	for _, other := range c.find(wanted) {
+		lines.WriteString(describe(other))
+	}
+	c.Out.Verbatim(lines.String())
+	return nil
+}
+
+func kill(c *Client, r *gate.Request) error {
+	args := r.Args[2:]
+	if len(args) == 1 {
+		victims := c.find(atAddr(args[0]))
+		if len(victims) == 0 {
+			return errs.Bad("No such client")
+		}
+		c.kill(victims)
+		c.Out.Raw(resp.OK)
+		return nil
+	}
+	filters, err := c.readKillFilters(args)
+	if err != nil {
+		return err
+	}
+	victims := c.find(filters...)
+	c.kill(victims)
+	c.Out.Int(int64(len(victims)))
+	return nil
+}
+
+func (c *Client) readKillFilters(args [][]byte) (filters []filter, err error) {
+	if len(args)%2 != 0 {
+		return nil, errs.ErrSyntax
+	}
+	skipMe := true
+	for pair := range slices.Chunk(args, 2) {
+		if name, value := pair[0], pair[1]; !catalog.Is(name, "SKIPME") {
+			next, err := c.killFilter(name, value)
+			if err != nil {
+				return nil, err
+			}
+			filters = append(filters, next)
+		} else if skipMe = catalog.Is(value, "YES"); !skipMe && !catalog.Is(value, "NO") {
+			return nil, errs.ErrSyntax
+		}
+	}
+	return append(filters, func(other *conn.Conn) bool { return !skipMe || other != c.Conn }), nil
+}
+
+func (c *Client) killFilter(name, value []byte) (filter, error) {
+	switch strings.ToUpper(string(name)) {
+	case "ID":
+		return withID(value)
+	case "TYPE":
+		return ofType(value)
+	case "ADDR":
+		return atAddr(value), nil
+	case "LADDR":
+		return func(other *conn.Conn) bool { return other.Guard.LocalAddr().String() == string(value) }, nil
+	case "USER":
+		return func(other *conn.Conn) bool { return userOf(other) == string(value) }, nil
+	case "MAXAGE":
+		age, ok := resp.ParseInt(value)
+		if !ok || age <= 0 {
+			return nil, errs.Bad("maxage should be greater than 0")
+		}
+		return func(other *conn.Conn) bool { return ageOf(other) >= age }, nil
+	}
+	return nil, errs.ErrSyntax
+}
+
+// kill returns when the victims have let go of Redis, so that one which was blocked swallows no later push.
+func (c *Client) kill(victims []*conn.Conn) {
+	others := slices.DeleteFunc(slices.Clone(victims), func(victim *conn.Conn) bool { return victim == c.Conn })
+	if len(others) < len(victims) {
+		c.HangUp()
+	}
+	for _, victim := range others {
+		victim.Guard.Cut()
+	}
+	deadline := time.Now().Add(killWait)
+	for _, victim := range others {
+		for !victim.Ended.Load() && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+func unblock(c *Client, r *gate.Request) error {
+	args := r.Args[2:]
+	withError := len(args) == 2 && catalog.Is(args[1], "ERROR")
+	switch {
+	case len(args) > 2:
+		return errs.ErrSyntax
+	case len(args) == 2 && !withError && !catalog.Is(args[1], "TIMEOUT"):
+		return errs.Bad("CLIENT UNBLOCK reason should be TIMEOUT or ERROR")
+	}
+	named, err := withID(args[0])
+	if err != nil {
+		return err
+	}
+	var count int64
+	for _, other := range c.find(named) {
+		ended, err := other.Unblock(withError)
+		if err != nil {
+			return err
+		}
+		if ended {
+			count++
+		}
+	}
+	c.Out.Int(count)
+	return nil
+}
