@@ -57,7 +57,7 @@ func New(version string) *Metrics {
 		LockWaiters:      gauge("atomgate_lock_waiters", "Connections that wait for a lock."),
 		Clients:          gauge("atomgate_clients", "Open client connections."),
 		ClientsDropped: preset("atomgate_clients_dropped_total", "Connections that the sidecar refused or closed.",
-			"reason", "max_clients", "max_client_output", "memory", "broken_reply", "protocol", "subscription", "panic"),
+			"reason", "max_clients", "max_client_output", "memory", "broken_reply", "protocol", "subscription", "tracking", "upstream", "panic"),
 		LaneDepth: gauge("atomgate_lane_depth", "Calls that are queued for Redis or in flight."),
 		BatchSize: auto.NewHistogram(prometheus.HistogramOpts{
 			Name: "atomgate_batch_size", Help: "Calls in one write to Redis.", Buckets: prometheus.ExponentialBuckets(1, 4, 7),

@@ -32,27 +32,36 @@ func newFeed(c *conn.Conn, broadcast bool) *feed {
 func (f *feed) Invalidate(push []byte) {
 	users := f.conn.Current().Users
 	user := users.Of(f.conn.Shown().Login)
-	_, fields := resp.Raw(push).Open()
-	fields.Next()
-	switch keys := fields.Next(); {
+	if f.user.Swap(user) != user && f.broadcast { // The cache may hold keys of which nothing more will be said.
+		f.Flush()
+	}
+	switch {
 	case user == nil && len(users) > 0:
 		f.Abandon()
-	case !f.broadcast || user == nil || !user.Limited || keys.IsNil():
+	case user == nil || !user.Limited:
 		f.mailbox.Post(push)
-	case f.user.Swap(user) != user: // The cache may hold keys that are no longer this user's.
-		f.Flush()
 	default:
-		f.invalidate(ownKeys(user, keys))
+		f.filter(push, user)
 	}
 }
 
-func ownKeys(user *access.User, keys resp.Raw) (own [][]byte) {
-	for _, key := range keys.List() {
+// filter passes on only the user's own keys. Another's is left out of a broadcast, and is otherwise in the cache, so that is flushed.
+func (f *feed) filter(push resp.Raw, user *access.User) {
+	_, fields := push.Open()
+	fields.Next()
+	keys := fields.Next()
+	named := keys.List()
+	var own [][]byte
+	for _, key := range named {
 		if user.Owns(key.Text()) {
 			own = append(own, key.Text())
 		}
 	}
-	return own
+	if keys.IsNil() || (len(own) < len(named) && !f.broadcast) {
+		f.Flush()
+		return
+	}
+	f.invalidate(own)
 }
 
 func (f *feed) invalidate(keys [][]byte) {
