@@ -3,8 +3,10 @@
 package dropin
 
 import (
+	"crypto/sha256"
 	"flag"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -83,19 +85,16 @@ func keysApart(t *testing.T, cluster *launch.Cluster) (keys [2]string, owners [2
 // withUsers declares ops, who may do anything, game, who has only its own keys, and two users with a list of commands.
 const withUsers = `
 users:
-  - {name: ops, password_file: password}
-  - {name: game, password_file: password, keys: ["game:*"]}
-  - {name: globbed, password_file: password, commands: ["CLIENT*", "@read", "@admin", "BLPOP"]}
-  - {name: named, password_file: password, commands: ["CLIENT|KILL", "CLIENT|UNBLOCK"]}
+  - {name: ops, password_sha256: HASH}
+  - {name: game, password_sha256: HASH, keys: ["game:*"]}
+  - {name: globbed, password_sha256: HASH, commands: ["CLIENT*", "@read", "@admin", "BLPOP"]}
+  - {name: named, password_sha256: HASH, commands: ["CLIENT|KILL", "CLIENT|UNBLOCK"]}
 `
 
 func startWithUsers(t *testing.T, url string) *testgate.Gate {
 	t.Helper()
-	return testgate.Start(t, testgate.Options{
-		Upstream: url,
-		YAML:     "upstream: {timeout: 10m}" + withUsers,
-		Files:    map[string]string{"password": "secret"},
-	})
+	hash := fmt.Sprintf("'%x'", sha256.Sum256([]byte("secret")))
+	return start(t, url, patient, strings.ReplaceAll(withUsers, "HASH", hash))
 }
 
 func login(t *testing.T, gate *testgate.Gate, user string) *testredis.Client {

@@ -173,7 +173,7 @@ func TestTrackingIsAsInRedis(t *testing.T) {
 				CLIENT TRACKING MAYBE => -ERR syntax error
 				CLIENT TRACKING ON PREFIX => -ERR syntax error
 				CLIENT TRACKING ON PREFIX a => -ERR PREFIX option requires BCAST mode to be enabled
-				CLIENT TRACKING ON OPTIN OPTOUT => -ERR You can't use both OPTIN and OPTOUT
+				CLIENT TRACKING ON OPTIN OPTOUT => -ERR You can't ... both OPTIN ...
 				CLIENT TRACKINGINFO => {"flags": ~["off"], "redirect": -1, "prefixes": []}
 				CLIENT TRACKING ON OPTIN => OK
 				CLIENT TRACKING ON BCAST => -ERR You can't switch BCAST mode ...

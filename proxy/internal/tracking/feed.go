@@ -8,8 +8,6 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 )
 
-const dropReason = "tracking"
-
 var flushPush = []byte(">2\r\n$10\r\ninvalidate\r\n_\r\n")
 
 // feed is the upstream.Cache of one client. Any goroutine may call it.
@@ -19,7 +17,8 @@ type feed struct {
 	// broadcast feeds hear of keys that their client has not read, and so may not be allowed to know of.
 	broadcast bool
 	// user is who the last push was filtered for.
-	user atomic.Pointer[access.User]
+	user      atomic.Pointer[access.User]
+	abandoned atomic.Bool
 }
 
 func newFeed(c *conn.Conn, broadcast bool) *feed {
@@ -83,7 +82,10 @@ func (f *feed) Flush() { f.mailbox.Post(flushPush) }
 
 // Abandon implements upstream.Cache. The flush is for a client that is blocked, and so is closed only later.
 func (f *feed) Abandon() {
+	if f.abandoned.Swap(true) {
+		return
+	}
 	f.Flush()
-	f.conn.CountDrop(dropReason)
+	f.conn.CountDrop("tracking")
 	f.conn.Guard.Stop()
 }

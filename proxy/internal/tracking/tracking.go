@@ -142,8 +142,8 @@ func (t *Tracker) CatchUp() bool {
 		ping := call.Call{Frame: pingFrame, Addr: addr, ReadOnly: true, Ordinary: true}
 		c.Do(&ping, nil)
 		if ping.Outcome != call.Answered {
-			t.feed.Flush()
-			c.Drop(dropReason)
+			t.feed.Abandon()
+			c.HangUp()
 			return false
 		}
 	}

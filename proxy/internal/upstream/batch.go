@@ -171,7 +171,7 @@ func (b *Batch) sendRound() {
 			g.readOn()
 		}
 		if b.Caller != nil && slices.ContainsFunc(g.jobs, (*job).mayHaveWritten) {
-			b.Caller.noteWrite(g.node, g.process)
+			b.Caller.noteWrite(g.node, g.runID)
 		}
 	}
 }

@@ -23,7 +23,7 @@ type Caller struct {
 	Tracking *Tracking
 
 	heavyUntil time.Time
-	written    []written
+	written    []*written
 }
 
 func (c *Caller) account() *memory.Account {

@@ -33,8 +33,8 @@ type group struct {
 	jobs       []*job
 	unfinished int
 	inLane     bool
-	// process is who was believed to serve at the node when the group was sent.
-	process *string
+	// runID is that of the link which carried the group.
+	runID string
 	// size is about what the calls take to send.
 	size int
 	// largeWrites is set if one is a write whose reply may have any size.
@@ -97,7 +97,6 @@ func (g *group) classify() (kind laneKind, apart bool) {
 func (g *group) send() {
 	b := g.batch
 	g.unfinished = len(g.jobs)
-	g.process = g.node.runID.Load()
 	if b.Session != nil {
 		b.Session.carry(g)
 		return

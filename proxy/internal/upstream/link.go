@@ -52,7 +52,7 @@ type link struct {
 	// replies is conn, or what is left of it without the pushes that go to tracking.
 	replies  net.Conn
 	tracking *Tracking
-	// runID is that of the process at the other end, once it has been asked.
+	// runID is that of the process at the other end, or "" if it does not tell.
 	runID string
 	mode  Mode
 	hello resp.Raw
@@ -156,16 +156,19 @@ func (l *link) ask(frames []byte) (resp.Raw, error) {
 	return l.read()
 }
 
-// process returns the run id of the server, or "" if it does not tell.
-func (l *link) process() (string, error) {
-	if l.runID == "" {
-		info, err := l.ask(resp.Command("INFO", "server"))
-		if err != nil {
-			return "", err
-		}
-		l.runID = infoField(info, "run_id")
+// identify asks which process is at the other end, so that WAIT can tell whether a write has survived. A link that fails here is discarded.
+func (l *link) identify(ctx context.Context) error {
+	stop := context.AfterFunc(ctx, l.close)
+	info, err := l.ask(resp.Command("INFO", "server"))
+	if !stop() {
+		err = ctx.Err()
 	}
-	return l.runID, nil
+	if err != nil {
+		l.discard()
+		return err
+	}
+	l.runID = infoField(info, "run_id")
+	return nil
 }
 
 // expect starts the timeout for a write of size bytes, on a link that awaits nothing else.

@@ -118,14 +118,25 @@ func (n *node) linkBroke(cause error, afterIdle bool) {
 }
 
 func (n *node) dial(ctx context.Context, mode Mode) (*link, error) {
-	l, err := n.up.dial(ctx, n.addr, mode)
+	l, err := n.connect(ctx, mode)
 	if err != nil {
-		n.up.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
 		// The probe decides: a server at its maxclients refuses new links, and still serves the open ones.
 		n.kick.raise()
 		return nil, err
 	}
 	l.timer().node = n
+	return l, nil
+}
+
+func (n *node) connect(ctx context.Context, mode Mode) (*link, error) {
+	l, err := n.up.dial(ctx, n.addr, mode)
+	if err == nil {
+		err = l.identify(ctx)
+	}
+	if err != nil {
+		n.up.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
+		return nil, err
+	}
 	return l, nil
 }
 

@@ -54,6 +54,7 @@ func newPipeline(n *node, l *link, groups ...*group) *pipeline {
 	*p = pipeline{merger: p.merger, node: n, link: l, life: n.life(), byTime: !n.timeRefused.Load(), sentAt: time.Now(), start: l.written.Load()}
 	calls := 0
 	for _, g := range groups {
+		g.runID = l.runID
 		calls += len(g.jobs)
 		p.enqueue(g.jobs, !n.up.keysApart.Load())
 	}

@@ -126,8 +126,7 @@ func (p *prober) probe() (err error) {
 	}
 	isNew := p.link == nil
 	if isNew {
-		if p.link, err = p.up.dial(p.ctx, p.addr, Mode{}); err != nil {
-			p.up.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
+		if p.link, err = p.connect(p.ctx, Mode{}); err != nil {
 			if provesGone(err) {
 				p.process.renew(p.ctx)
 			}
@@ -158,11 +157,7 @@ func provesGone(err error) bool {
 
 // identify finds out whether another process now has the address, and how it takes scripts.
 func (p *prober) identify() error {
-	runID, err := p.link.process()
-	if err != nil {
-		return err
-	}
-	if runID != "" {
+	if runID := p.link.runID; runID != "" {
 		if before := p.runID.Swap(&runID); before != nil && *before != runID {
 			p.process.renew(p.ctx)
 		}

@@ -21,64 +21,65 @@ const (
 // written is a master that a client has written to, with what told its process from another at that time.
 type written struct {
 	node  *node
-	runID *string
+	runID string
 	life  context.Context
-	// counted is set once a WAIT has told the client about these writes.
-	counted bool
+	// counted is set once a WAIT has told the client about these writes, and replaced if that met another process.
+	counted, replaced bool
 }
 
 func (w *written) gone() bool {
-	if now := w.node.runID.Load(); w.runID != nil && w.node.ctx.Err() == nil {
-		return *now != *w.runID
-	}
-	return w.life.Err() != nil
+	now := w.node.runID.Load()
+	cameBack := now != nil && *now == w.runID && w.node.ctx.Err() == nil
+	return w.replaced || (w.life.Err() != nil && !cameBack)
 }
 
-func (c *Caller) noteWrite(n *node, runID *string) {
-	for i := range c.written {
-		if w := &c.written[i]; w.node == n && w.runID == runID && w.life.Err() == nil {
+func (c *Caller) noteWrite(n *node, runID string) {
+	for _, w := range c.written {
+		if w.node == n && w.runID == runID && !w.gone() {
 			w.counted = false
 			return
 		}
 	}
 	// One master that is gone says as much as many.
-	first := slices.IndexFunc(c.written, func(w written) bool { return w.gone() && !w.counted })
-	kept := make([]written, 0, len(c.written)+1)
-	for i, w := range c.written {
-		if i == first || (!w.gone() && w.node != n) {
-			kept = append(kept, w)
-		}
+	var witness *written
+	if at := slices.IndexFunc(c.written, func(w *written) bool { return w.gone() && !w.counted }); at >= 0 {
+		witness = c.written[at]
 	}
-	kept = append(kept, written{node: n, runID: runID, life: n.life()})
-	c.written = kept
+	c.written = slices.DeleteFunc(c.written, func(w *written) bool { return w != witness && w.gone() })
+	c.written = append(c.written, &written{node: n, runID: runID, life: n.life()})
 }
 
 // NoteWrite is for a write that a client has made outside its batches.
 func (u *Upstream) NoteWrite(by *Caller, key []byte) {
 	masters := u.masters.Load()
-	if n := masters.owner(masters.slotOf(key), ""); n != nil {
-		by.noteWrite(n, n.runID.Load())
+	n := masters.owner(masters.slotOf(key), "")
+	if n == nil {
+		return
 	}
+	var runID string
+	if known := n.runID.Load(); known != nil {
+		runID = *known
+	}
+	by.noteWrite(n, runID)
 }
 
 // Count is a WAIT or WAITAOF on one master, for the writes that a client has made there.
 type Count struct {
 	*Session
-	of written
+	// of is nil for a client that has written nowhere.
+	of *written
 	by *Caller
-	// wrote is false for a client that has written nowhere.
-	wrote bool
 }
 
 // Counts returns one Count for each master that the client has written to, or for any master if there is none.
 func (u *Upstream) Counts(ctx context.Context, by *Caller) (counts []*Count) {
 	// Writes that were lost with their master keep the count at 0, until the client has heard that and moved on.
-	if slices.ContainsFunc(by.written, func(w written) bool { return !w.counted }) {
-		by.written = slices.DeleteFunc(by.written, func(w written) bool { return w.counted && w.gone() })
+	if slices.ContainsFunc(by.written, func(w *written) bool { return !w.counted }) {
+		by.written = slices.DeleteFunc(by.written, func(w *written) bool { return w.counted && w.gone() })
 	}
-	for i, w := range by.written {
-		counts = append(counts, &Count{Session: u.NewBlockingSession(ctx), of: w, by: by, wrote: true})
-		by.written[i].counted = true
+	for _, w := range by.written {
+		counts = append(counts, &Count{Session: u.NewBlockingSession(ctx), of: w, by: by})
+		w.counted = true
 	}
 	if counts == nil {
 		counts = append(counts, &Count{Session: u.NewBlockingSession(ctx), by: by})
@@ -90,7 +91,7 @@ func (u *Upstream) Counts(ctx context.Context, by *Caller) (counts []*Count) {
 // the writes. Redis counts for one connection's writes, so this one first sets and deletes a key that marker makes of a number.
 func (c *Count) Run(mode Mode, frame []byte, marker func(uint32) []byte) (resp.Raw, error) {
 	defer c.Close()
-	if c.wrote {
+	if c.of != nil {
 		there, err := c.reach(mode)
 		if err != nil || !there {
 			return nil, err
@@ -110,27 +111,15 @@ func (c *Count) reach(mode Mode) (bool, error) {
 	if c.of.gone() {
 		return false, nil
 	}
-	l, err := c.by.outwait(c.ctx, func() (*link, error) { return n.identified(c.ctx, mode) })
+	l, err := c.by.outwait(c.ctx, func() (*link, error) { return n.borrow(c.ctx, mode) })
 	if err != nil {
 		return false, wordFor(n, err)
 	}
 	c.node = n
 	c.link = l
 	c.Pin()
-	return c.of.runID == nil || *c.of.runID == l.runID, nil
-}
-
-// identified borrows a link that knows its process.
-func (n *node) identified(ctx context.Context, mode Mode) (*link, error) {
-	l, err := n.borrow(ctx, mode)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := l.process(); err != nil {
-		l.discard()
-		return nil, err
-	}
-	return l, nil
+	c.of.replaced = c.of.runID != l.runID && c.of.runID != "" && l.runID != ""
+	return !c.of.replaced, nil
 }
 
 func (c *Count) mark(mode Mode, marker func(uint32) []byte) error {
