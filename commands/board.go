@@ -188,6 +188,7 @@ func planPut(p *Planner, plan *Plan, keepBest bool) {
 	only := ""
 	if keepBest {
 		only = b.choose("GT", "LT")
+		plan.NeedsRedis62 = true
 	}
 	native := b.periods == nil && b.maxSize == 0
 	switch {

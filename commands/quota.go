@@ -207,6 +207,7 @@ func planSpin(p *Planner, plan *Plan) {
 	p.addWindow(q.window, key)
 	p.script(&plan.Call, quotaSpin, call.Fold)
 	plan.read = readSpin
+	plan.NeedsRedis62 = true
 	if p.err == nil && q.window.calendar == nil { // Calendar boundaries go stale.
 		last.words, last.plan = words, *plan
 	}
@@ -285,6 +286,8 @@ func (p *Planner) charge(plan *Plan, quotas []quota, subject []byte, cost int64,
 		p.addWindow(quotas[i].window, keys[0])
 	}
 	p.script(&plan.Call, quotaTake, merge)
+	byCalendar := slices.ContainsFunc(quotas, func(q quota) bool { return q.window.calendar != nil })
+	plan.NeedsRedis62 = p.command.Writes && (id != nil || byCalendar)
 }
 
 // takeMeaning leaves out declared terms, which a reload may change between resends.

@@ -43,6 +43,8 @@ type Plan struct {
 	Keys [][]byte
 	// GivenKey says that Keys came from the caller as they are, so key policy applies.
 	GivenKey bool
+	// NeedsRedis62 marks a call that uses SET's GET or PXAT, or ZADD's GT or LT, and that an older Redis could leave half done.
+	NeedsRedis62 bool
 	// Quota labels the decision in metrics. InlineLimit names a quota whose limit the caller chose.
 	Quota, InlineLimit string
 	// Wait is set when the call is not enough by itself.

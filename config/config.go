@@ -50,6 +50,11 @@ type Upstream struct {
 	Cert         string   `yaml:"cert"`
 	Key          string   `yaml:"key"`
 	Timeout      Duration `yaml:"timeout"`
+	// Seeds are further nodes of a cluster, for when the one in URL is down.
+	Seeds List `yaml:"seeds"`
+	// ServerName replaces the host of URL as the name that Redis's certificate must have.
+	ServerName         string `yaml:"server_name"`
+	InsecureSkipVerify bool   `yaml:"insecure_skip_verify"`
 }
 
 // Sentinel names a master and the sentinels that know where it is.
@@ -57,6 +62,7 @@ type Sentinel struct {
 	Master       string `yaml:"master"`
 	Addrs        List   `yaml:"addrs"`
 	PasswordFile string `yaml:"password_file"`
+	Username     string `yaml:"username"`
 }
 
 // Quota is a limit that callers cannot change.

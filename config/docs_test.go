@@ -42,7 +42,10 @@ func TestReferencePageHasEveryKeyAndItsDefault(t *testing.T) {
 	want := mustLoad(t, "", flag)
 	for key, value := range documented {
 		if value != "" && !strings.Contains(key, "NAME") && !strings.Contains(key, "[]") {
-			text := strings.ReplaceAll(key, ".", ": {") + ": '" + value + "'" + strings.Repeat("}", strings.Count(key, "."))
+			if value != "false" {
+				value = "'" + value + "'"
+			}
+			text := strings.ReplaceAll(key, ".", ": {") + ": " + value + strings.Repeat("}", strings.Count(key, "."))
 			expectSame(t, text, mustLoad(t, text, flag), want)
 		}
 	}

@@ -15,13 +15,17 @@ drop_in: false                  # for applications that do not know of the sidec
 upstream:
   url: redis://127.0.0.1:6379   # no default; rediss:// for TLS, any node of a cluster, or embedded
   timeout: 2s                   # for a reply, and for retrying what surely did not run
+  # seeds: [127.0.0.1:7001]     # further nodes of a cluster, in case the one in url is down at the start
   # password_file: redis.password
   # ca: redis-ca.crt
+  # server_name: redis.internal # the name in Redis's certificate, if it is not the host in url
+  insecure_skip_verify: false   # true accepts any certificate, and then takes no ca
   # cert: sidecar.crt           # for a Redis that asks for a client certificate
   # key: sidecar.key
   # sentinel:                   # url is then optional, and its host is not used
   #   master: main
   #   addrs: [127.0.0.1:26379]
+  #   username: atomgate
   #   password_file: sentinel.password
 
 quotas:                         # example

@@ -43,8 +43,11 @@ func Load(source Source) (*Config, error) {
 	if source.Upstream != "" {
 		cfg.Upstream.URL = source.Upstream
 		cfg.Upstream.Sentinel = Sentinel{}
+		cfg.Upstream.Seeds = nil
 	}
 	cfg.Upstream.URL = strings.TrimSpace(cfg.Upstream.URL)
+	cfg.Upstream.ServerName = strings.TrimSpace(cfg.Upstream.ServerName)
+	cfg.Upstream.Sentinel.Username = strings.TrimSpace(cfg.Upstream.Sentinel.Username)
 	if strings.EqualFold(cfg.Upstream.URL, Embedded) {
 		cfg.Upstream.URL = Embedded
 	}
@@ -107,7 +110,7 @@ var rewordings = []struct {
 	{regexp.MustCompile(`cannot unmarshal !!map into string`), "expected text; put a value that starts with { in quotes"},
 	{regexp.MustCompile(`cannot unmarshal .* into \[\]\S+`), "expected a list"},
 	{regexp.MustCompile(`cannot unmarshal .* into (map\[|config\.)\S+`), "expected keys with values, as in 'key: value'"},
-	{regexp.MustCompile(`cannot unmarshal .* into bool`), "expected true or false"},
+	{regexp.MustCompile(`cannot unmarshal .* into bool`), "expected true or false, without quotes"},
 	{regexp.MustCompile(`cannot unmarshal .* into string`), "expected a single value"},
 	{regexp.MustCompile(`(cannot start any token|tab character.*|did not find expected .*)$`),
 		"$1 (indent with spaces, not tabs, and put a value that starts with @, * or { in quotes)"},

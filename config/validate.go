@@ -71,6 +71,7 @@ func IsLocal(addr string) bool {
 func (c *Config) validate() error {
 	var p problems
 	c.validateNetwork(&p)
+	c.validateUpstream(&p)
 	c.validateQuotas(&p)
 	c.validateBoards(&p)
 	c.validateUsers(&p)
@@ -112,10 +113,21 @@ func (c *Config) validateNetwork(p *problems) {
 	halfPair := (c.TLS.Cert == "") != (c.TLS.Key == "")
 	onlyClientCA := c.TLS.ClientCA != "" && c.TLS.Cert == ""
 	p.addIf(halfPair || onlyClientCA, "tls", "needs both cert and key")
+}
+
+func (c *Config) validateUpstream(p *problems) {
 	p.addIf((c.Upstream.Cert == "") != (c.Upstream.Key == ""), "upstream", "needs both cert and key, or neither")
+	p.addIf(c.Upstream.InsecureSkipVerify && c.Upstream.CA != "", "upstream.ca", "has no effect with insecure_skip_verify; leave one out")
+	name := c.Upstream.ServerName
+	p.addIf(strings.ContainsAny(name, ":/@, ") && net.ParseIP(name) == nil, "upstream.server_name", "must be one host name, with no scheme or port")
+	p.addIf(len(c.Upstream.Seeds) > 0 && c.Upstream.URL == Embedded, "upstream.seeds", "cannot go with url: embedded")
+	for _, addr := range c.Upstream.Seeds {
+		p.address("upstream.seeds", addr)
+	}
 
 	sentinel := c.Upstream.Sentinel
 	p.addIf((sentinel.Master == "") != (len(sentinel.Addrs) == 0), "upstream.sentinel", "needs both master and addrs")
+	p.addIf(sentinel.Username != "" && sentinel.Master == "", "upstream.sentinel.username", "is for the sentinels; Redis's user goes in upstream.url")
 	p.addIf(sentinel.Master != "" && c.Upstream.URL == Embedded, "upstream.sentinel", "cannot go with url: embedded")
 	p.addIf(c.Upstream.URL == "" && sentinel.Master == "" && len(sentinel.Addrs) == 0,
 		"upstream.url", "is missing; give redis://HOST:PORT, or embedded for the in-memory store")

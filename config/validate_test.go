@@ -82,9 +82,14 @@ func TestRefusals(t *testing.T) {
 
 func TestUpstreamMustBeNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                     "upstream.url is missing",
-		"upstream: {sentinel: {master: a}}":    "needs both master and addrs",
-		"upstream: {sentinel: {addrs: 'a:1'}}": "needs both master and addrs",
+		"":                               "upstream.url is missing",
+		"upstream: {url: a, seeds: [b]}": "upstream.seeds must be HOST:PORT",
+		"upstream: {url: embedded, seeds: ['b:1']}":                        "upstream.seeds cannot go with",
+		"upstream: {url: a, server_name: 'b:1'}":                           "upstream.server_name must be one host name",
+		"upstream: {url: a, ca: b, insecure_skip_verify: true}":            "upstream.ca has no effect",
+		"upstream: {url: a, sentinel: {username: b}}":                      "is for the sentinels",
+		"upstream: {sentinel: {master: a}}":                                "needs both master and addrs",
+		"upstream: {sentinel: {addrs: 'a:1'}}":                             "needs both master and addrs",
 		"upstream: {sentinel: {master: a, addrs: [b]}}":                    "upstream.sentinel.addrs must be HOST:PORT",
 		"upstream: {url: Embedded, sentinel: {master: a, addrs: ['b:1']}}": "cannot go with url: embedded",
 	} {

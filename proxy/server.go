@@ -16,6 +16,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/admin"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/cursors"
 	"github.com/atomgate/atomgate/proxy/internal/embedded"
 	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
@@ -118,7 +119,7 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 	m.ReportMemory(s.memoryLimit, s.buffers.Used)
 	s.services = conn.Services{
 		Log: log, Metrics: m, Budget: budget.New(log), Report: policy.NewReport(log, m.PolicyViolations),
-		Upstream: upstream.New(settings.target, log, m, s.buffers, s.descriptors), Current: s.current,
+		Upstream: upstream.New(settings.target, log, m, s.buffers, s.descriptors), Current: s.current, Cursors: new(cursors.Table),
 	}
 	s.services.Draining, s.drain = context.WithCancel(context.Background())
 	s.services.Expired, s.expire = context.WithCancel(context.Background())

@@ -35,11 +35,15 @@ func (s *Server) apply(settings *settings) {
 	services.Budget.Configure(settings.cfg.Budget)
 	services.Upstream.DropIn.Store(settings.cfg.DropIn)
 	s.settings = settings
+	var outdated string
+	if facts != nil {
+		outdated = facts.Outdated
+	}
 	s.snapshot.Store(&conn.Snapshot{
 		Snapshot: gate.Snapshot{
 			Config: settings.cfg, Table: settings.table, Users: settings.users,
 			Rules:    policy.New(settings.cfg, settings.table.Manager, services.Report),
-			Commands: s.newRegistry(settings, facts), KnowsUpstream: facts != nil,
+			Commands: s.newRegistry(settings, facts), KnowsUpstream: facts != nil, Outdated: outdated,
 			Budget: services.Budget, Clock: services.Upstream.Now,
 		},
 		Facts: facts, DB: settings.target.DB(), TLS: settings.tls,

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -49,7 +50,7 @@ func main() {
 		VersionFlag kong.VersionFlag `name:"version" hidden:""`
 
 		Serve   serveCmd   `cmd:"" default:"1" help:"Run the sidecar. This is the default."`
-		Check   checkCmd   `cmd:"" help:"Check the config, without Redis."`
+		Check   checkCmd   `cmd:"" help:"Check the config or the upstream's URL, without Redis."`
 		Demo    demoCmd    `cmd:"" help:"Run three races the usual way and through the sidecar."`
 		Version versionCmd `cmd:"" help:"Print the version."`
 	}
@@ -95,15 +96,15 @@ func (serveCmd) Run(f *flags) error {
 }
 
 func (checkCmd) Run(f *flags) error {
-	if f.Config == "" {
-		return errors.New("check needs --config FILE")
+	if f.Config == "" && f.Upstream == "" {
+		return errors.New("check needs --config FILE or --upstream URL")
 	}
 	cfg, err := config.Load(f.source())
 	if err == nil {
 		err = proxy.Check(cfg)
 	}
 	if err == nil {
-		fmt.Println(f.Config + ": ok")
+		fmt.Println(cmp.Or(f.Config, "upstream") + ": ok") // The URL may hold a password.
 	}
 	return err
 }

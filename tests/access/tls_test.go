@@ -1,19 +1,13 @@
 package access
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/atomgate/atomgate/internal/testgate"
 	"github.com/atomgate/atomgate/internal/testredis"
@@ -28,23 +22,8 @@ type identity struct {
 
 func newIdentity(t *testing.T, name string) identity {
 	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	testredis.Must(t, err)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-	}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
-	testredis.Must(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	testredis.Must(t, err)
-
-	dir := t.TempDir()
-	id := identity{cert: filepath.Join(dir, "cert.pem"), key: filepath.Join(dir, "key.pem"), pool: x509.NewCertPool()}
-	testredis.Must(t, os.WriteFile(id.cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
-	testredis.Must(t, os.WriteFile(id.key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
-	id.pair, err = tls.LoadX509KeyPair(id.cert, id.key)
-	testredis.Must(t, err)
+	made := testredis.NewCertificate(t, name, "127.0.0.1")
+	id := identity{cert: made.CertFile, key: made.KeyFile, pair: made.Pair, pool: x509.NewCertPool()}
 	id.pool.AddCert(id.pair.Leaf)
 	return id
 }

@@ -56,6 +56,8 @@ func (b binary) check(t *testing.T) {
 	valid := "upstream: {url: " + upstream.URL() + "}\n"
 	good := configFile(t, valid)
 	b.run(t, 0, []string{"check", "--config", good}, good+": ok")
+	b.run(t, 0, []string{"check", "--upstream", upstream.URL()}, "upstream: ok")
+	b.run(t, 1, []string{"check", "--upstream", upstream.URL() + "?dial_timeout=1"}, "dial_timeout", "upstream.timeout")
 	if upstream.Accepted() > 0 {
 		t.Error("check dialled Redis")
 	}

@@ -123,23 +123,6 @@ func TestOneBadShard(t *testing.T) {
 	awaitStatus(t, impatient, http.StatusOK)
 }
 
-// A managed Redis fails over by pointing its name at the new master, which only a new connection reaches.
-func TestScriptsLeaveADemotedServer(t *testing.T) {
-	t.Parallel()
-	server := testredis.Replica(t, testredis.Server(t))
-	relay := testredis.NewRelay(t, server.Addr())
-	c := start(t, relay.URL(), patient).Dial(t)
-	// Each of a lane's workers may already have a connection, or would dial its first in any case.
-	const calls, workers = 20, 4
-	before := relay.Accepted()
-	for range calls {
-		c.Expect("-...READONLY...", "EVAL", "return redis.call('INCR', KEYS[1])", "1", "n")
-	}
-	if dials := relay.Accepted() - before; dials < calls-workers {
-		t.Fatalf("%d refused scripts led to %d new connections", calls, dials)
-	}
-}
-
 func TestAWriteToAReplicaSaysSo(t *testing.T) {
 	t.Parallel()
 	server := testredis.Server(t)

@@ -20,6 +20,11 @@ func peer(t *testing.T, server string, script func(self string, args []string) s
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testredis.Must(t, err)
+	return servePeer(t, listener, server, script)
+}
+
+// servePeer is peer on a listener of the test's choice.
+func servePeer(t *testing.T, listener net.Listener, server string, script func(self string, args []string) string) (addr string) {
 	addr = listener.Addr().String()
 	handle := func(conn redcon.Conn, command redcon.Command) {
 		var args []string

@@ -20,8 +20,8 @@ func TestUpstreamURLs(t *testing.T) {
 		"redis://a,b:6379":                     "must look like",
 		"redis://localhost:63790000":           "must look like",
 		"redis://:#secret@localhost":           "must look like",
-		"rediss://localhost?skip_verify=true":  "takes no option",
-		"redis://localhost?db=1&max_retries=3": "takes no option",
+		"rediss://localhost?skip_verify=true":  "upstream.insecure_skip_verify",
+		"redis://localhost?db=1&max_retries=3": `"max_retries"`,
 	} {
 		cfg, err := config.Load(config.Source{Upstream: url})
 		testredis.Must(t, err)

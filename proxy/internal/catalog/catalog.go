@@ -53,9 +53,7 @@ func parseCommand(fields []resp.Raw) *Command {
 		first: int(fields[3].Int()), last: int(fields[4].Int()), step: int(fields[5].Int()),
 		specs: parseSpecs(fields[8]),
 	}
-	if c.specs == nil {
-		c.specs = knownSpecs(c.Name)
-	}
+	c.completeKeys()
 	c.Blocks = has("blocking") || slices.Contains(c.Categories, "@blocking")
 	if len(c.Categories) == 0 && c.Writes {
 		c.Categories = []string{"@write"}

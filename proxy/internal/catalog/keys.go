@@ -72,17 +72,35 @@ func parseSpecs(list resp.Raw) []keySpec {
 	return specs
 }
 
+// afterKeyword lists the commands of Redis whose keys follow a keyword.
+var afterKeyword = strings.Fields("sort sort_ro xread xreadgroup georadius georadiusbymember migrate")
+
+// completeKeys adds what is known of Redis's own commands. A server that does not flag one as movable may list only its first key.
+func (c *Command) completeKeys() {
+	if known := knownSpecs(c.Name); known != nil && (c.specs == nil || !c.movable) {
+		c.specs = known
+	}
+	if !c.movable && slices.Contains(afterKeyword, c.Name) {
+		c.movable = true
+		c.specs = nil
+	}
+}
+
 // knownSpecs stands in for the specifications that Redis 6.2 and the embedded store do not give.
 func knownSpecs(name string) []keySpec {
 	counted := func(index int, written bool) keySpec {
 		return keySpec{index: index, step: 1, counted: true, firstKey: 1, written: written}
 	}
 	switch name {
-	case "eval", "evalsha", "bzmpop":
+	case "eval", "evalsha", "fcall", "blmpop", "bzmpop":
 		return []keySpec{counted(2, true)}
+	case "eval_ro", "evalsha_ro", "fcall_ro":
+		return []keySpec{counted(2, false)}
+	case "msetex":
+		return []keySpec{{index: 1, step: 2, counted: true, firstKey: 1, written: true}}
 	case "lmpop", "zmpop":
 		return []keySpec{counted(1, true)}
-	case "zunion", "zinter", "zdiff", "sintercard":
+	case "zunion", "zinter", "zdiff", "zintercard", "sintercard":
 		return []keySpec{counted(1, false)}
 	case "zunionstore", "zinterstore", "zdiffstore":
 		return []keySpec{{index: 1, step: 1, written: true}, counted(2, false)}
@@ -113,7 +131,7 @@ func (s keySpec) find(k *Keys, args [][]byte) {
 // Find fills k with the keys of args. It returns false when only the server, by COMMAND GETKEYS, can tell.
 func (k *Keys) Find(c *Command, args [][]byte) bool {
 	k.Reset()
-	if c.movable && k.findByKeyword(c, args) {
+	if c.movable && len(args) > 1 && k.findByKeyword(c, args) {
 		return true
 	}
 	for _, spec := range c.specs {
@@ -152,7 +170,7 @@ func (k *Keys) findByKeyword(c *Command, args [][]byte) bool {
 		k.Add(args[1], false)
 	case "georadius", "georadiusbymember":
 		k.Add(args[1], false)
-		for i := -c.Arity; i < len(args)-1; i++ {
+		for i := max(-c.Arity, 2); i < len(args)-1; i++ {
 			if Is(args[i], "STORE") || Is(args[i], "STOREDIST") {
 				i++
 				k.Add(args[i], true)

@@ -22,8 +22,17 @@ copy a D;bitop and D a b;pfmerge D a b`
 
 func TestKeysAreThoseOfCommandGetKeys(t *testing.T) {
 	c := testredis.Dial(t, testredis.Server(t).Addr())
+	reply := c.Do("COMMAND")
+	t.Run("as it is", func(t *testing.T) { expectKeys(t, c, reply.Raw) })
+	t.Run("without movablekeys", func(t *testing.T) { expectKeys(t, c, strings.ReplaceAll(reply.Raw, "+movablekeys", "+other")) })
+	t.Run("without specifications either", func(t *testing.T) {
+		expectKeys(t, c, strings.NewReplacer("+movablekeys", "+other", "begin_search", "other_______").Replace(reply.Raw))
+	})
+}
+
+func expectKeys(t *testing.T, c *testredis.Client, reply string) {
 	table := map[string]*Command{}
-	for _, command := range Parse(resp.Raw(c.Do("COMMAND").Raw)) {
+	for _, command := range Parse(resp.Raw(reply)) {
 		table[command.Name] = command
 	}
 	for _, use := range strings.FieldsFunc(uses, func(r rune) bool { return r == ';' || r == '\n' }) {

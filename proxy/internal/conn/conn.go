@@ -12,6 +12,7 @@ import (
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/proxy/internal/access"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/cursors"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
@@ -32,6 +33,7 @@ type Services struct {
 	Budget   *budget.Budget
 	Report   *policy.Report
 	Upstream *upstream.Upstream
+	Cursors  *cursors.Table
 	// Current returns the snapshot that is in force.
 	Current func() *Snapshot
 	// Draining ends when a shutdown begins, and Expired when its time is up.

@@ -6,16 +6,13 @@ import (
 	"strconv"
 
 	"github.com/atomgate/atomgate/internal/call"
-	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/keyslot"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
+	"github.com/atomgate/atomgate/proxy/internal/cursors"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
 )
-
-// scanMasters is how many masters a SCAN cursor can tell apart. The cursor is a master's own times this, plus its place.
-const scanMasters = 1024
 
 // Split returns a call for each slot of a BySlot command, or nil if it has only one. Gather joins them.
 func Split(r *gate.Request) (parts []call.Call) {
@@ -75,27 +72,33 @@ func Run(c *conn.Conn, r *gate.Request) error {
 
 func scan(c *conn.Conn, r *gate.Request) error {
 	cursor, err := strconv.ParseUint(string(r.Args[1]), 10, 64)
+	if err != nil {
+		return cursors.ErrInvalid
+	}
+	at, err := c.Cursors.Read(cursor)
+	if err != nil {
+		return err
+	}
 	masters := c.Upstream.Masters()
-	place := int(cursor % scanMasters)
-	if err != nil || place >= len(masters) {
-		return errs.Bad("invalid cursor")
+	if at.Place >= len(masters) {
+		return cursors.ErrInvalid
 	}
 	args := slices.Clone(r.Args)
-	args[1] = strconv.AppendUint(nil, cursor/scanMasters, 10)
+	args[1] = []byte(at.Own)
 	part := r.Plan.Call
 	part.Frame = resp.Command(args...)
-	part.Addr = masters[place].Addr
+	part.Addr = masters[at.Place].Addr
 	c.Do(&part, nil)
 	if part.Failed() {
 		return part.Err()
 	}
 	_, fields := part.Reply.Open()
-	next, _ := strconv.ParseUint(string(fields.Next().Text()), 10, 64)
-	if next == 0 {
-		place = (place + 1) % len(masters)
+	at.Own = string(fields.Next().Text())
+	if at.Own == "0" {
+		at.Place = (at.Place + 1) % len(masters)
 	}
 	c.Out.Array(2)
-	c.Out.String(strconv.FormatUint(next*scanMasters+uint64(place), 10))
+	c.Out.String(strconv.FormatUint(c.Cursors.Next(cursor, at), 10))
 	c.Out.Raw(fields.Next())
 	return nil
 }

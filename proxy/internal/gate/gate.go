@@ -55,6 +55,9 @@ func (g *Gate) Admit(s *Snapshot, caller *Caller, r *Request) error {
 	if err := permitKeys(caller, r, keys); err != nil {
 		return err
 	}
+	if err := checkVersion(s, r); err != nil {
+		return err
+	}
 	r.Route = routeOf(caller, r)
 	if caller.Tx.Phase == Executing {
 		return nil
@@ -98,6 +101,19 @@ func checkState(caller *Caller, e *registry.Entry) error {
 	case caller.PubSubOnly && !e.Has(registry.WhileSubscribed):
 		return errs.Bad("Can't execute '" + strings.ToLower(e.Name) +
 			"': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")
+	}
+	return nil
+}
+
+// checkVersion refuses what the upstream is too old for, since Redis does not roll back a script that fails.
+func checkVersion(s *Snapshot, r *Request) error {
+	switch {
+	case !r.Plan.NeedsRedis62:
+	case !s.KnowsUpstream:
+		r.Plan = commands.Plan{}
+		return ErrNeedsTable
+	case s.Outdated != "":
+		return errs.Bad("this use of " + r.Entry.Name + " needs Redis 6.2 or later, and the upstream is " + errs.Printable(s.Outdated) + "; nothing was written")
 	}
 	return nil
 }

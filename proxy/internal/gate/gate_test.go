@@ -124,7 +124,8 @@ func TestAdmit(t *testing.T) {
 		{open, Caller{}, "TRYSPIN asha 9 1h", "POLICY inline_limit"},
 		{open, Caller{}, "ODD k", ErrNeedsKeys.Error()},
 		{&early, Caller{}, "NOPE", ErrNeedsTable.Error()},
-		{&early, Caller{}, "TRYSPIN asha", "batched"},
+		{&early, Caller{}, "COUNTER.INCR n", "batched"},
+		{&early, Caller{}, "TRYSPIN asha", ErrNeedsTable.Error()},
 
 		{open, Caller{PubSubOnly: true}, "GET k", "ERR Can't execute 'get'"},
 		{open, Caller{PubSubOnly: true}, "PING", "local"},

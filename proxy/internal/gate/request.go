@@ -22,8 +22,10 @@ type Snapshot struct {
 	Commands *registry.Registry
 	// KnowsUpstream is false until the upstream has been asked for its COMMAND table.
 	KnowsUpstream bool
-	Budget        *budget.Budget
-	Clock         commands.Clock
+	// Outdated is the version of an upstream that is older than Redis 6.2, or "".
+	Outdated string
+	Budget   *budget.Budget
+	Clock    commands.Clock
 }
 
 // Caller is a connection as the gate sees it.

@@ -182,17 +182,15 @@ func selectDB(c *Client, r *gate.Request) error {
 	switch {
 	case !ok:
 		return errs.ErrNotInt
-	case db != 0 && c.Upstream.Cluster():
-		return errs.Bad("SELECT is not allowed in cluster mode")
 	case db < 0, c.Snapshot.Embedded() && db >= usualDBs: // The store has no limit of its own.
 		return errs.Bad("DB index is out of range")
 	}
 	// Some clients, ioredis for one, go on after a failed SELECT, and would write to the wrong database
-	// once Redis is back. Each database costs a lane, so only the usual ones are taken on trust.
+	// once Redis is back. Each database costs a lane, so only the usual ones are taken on trust. Few clusters have any.
 	switch asked, err := c.Upstream.CheckDB(int(db)); {
 	case asked && err != nil:
 		return err
-	case !asked && db >= usualDBs:
+	case !asked && (db >= usualDBs || c.Upstream.Cluster()):
 		c.HangUp()
 		return err
 	}

@@ -23,6 +23,7 @@ type Metrics struct {
 	BatchSize        prometheus.Histogram
 	MergedCalls      prometheus.Counter
 	UpstreamUp       *prometheus.GaugeVec
+	UpstreamReplica  *prometheus.GaugeVec
 	UpstreamErrors   *prometheus.CounterVec
 	Reloads          *prometheus.CounterVec
 	ConfigRefused    prometheus.Gauge
@@ -65,6 +66,9 @@ func New(version string) *Metrics {
 		MergedCalls: counters("atomgate_merged_calls_total", "Calls that shared a script call with another.").WithLabelValues(),
 		UpstreamUp: auto.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "atomgate_upstream_up", Help: "Whether a Redis master answers.",
+		}, []string{"node"}),
+		UpstreamReplica: auto.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "atomgate_upstream_replica", Help: "Whether a server that should be a master is a replica.",
 		}, []string{"node"}),
 		UpstreamErrors: preset("atomgate_upstream_errors_total", "Failed dials, broken links, redirects, and calls that Redis turned away for now.",
 			"kind", "dial", "link", "redirect", "refused"),

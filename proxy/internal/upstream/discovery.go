@@ -2,12 +2,11 @@ package upstream
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,22 +15,25 @@ import (
 	"github.com/atomgate/atomgate/internal/keyslot"
 )
 
-const (
-	lookEvery = 400 * time.Millisecond
-	// epochMemory outlasts the spread of a failover among the sentinels. It is
-	// not for ever, because sentinels that are set up anew count from zero.
-	epochMemory = 10 * time.Second
-)
+const lookEvery = 400 * time.Millisecond
 
 // discovery finds the masters, through go-redis. One goroutine owns it.
 type discovery struct {
 	*Upstream
 	nodeClients map[string]*redis.Client
-	sentinels   []*redis.SentinelClient
-	turn        int
-	// epoch is that of the sentinel last believed, at epochSeen.
-	epoch     int64
-	epochSeen time.Time
+	// sentinels is nil unless the config names some.
+	sentinels *sentinels
+	turn      int
+	// nodesRefused is set once the log has said that CLUSTER NODES is not allowed.
+	nodesRefused bool
+}
+
+func newDiscovery(u *Upstream) *discovery {
+	d := &discovery{Upstream: u, nodeClients: map[string]*redis.Client{}}
+	if u.target.cfg.Upstream.Sentinel.Master != "" {
+		d.sentinels = newSentinels(u.target)
+	}
+	return d
 }
 
 // run looks on a short timer as well as after errors: a master that was replaced may never send one.
@@ -46,10 +48,8 @@ func (d *discovery) run() {
 	for _, client := range d.nodeClients {
 		_ = client.Close()
 	}
-	for _, sentinel := range d.sentinels {
-		if sentinel != nil {
-			_ = sentinel.Close()
-		}
+	if d.sentinels != nil {
+		d.sentinels.close()
 	}
 }
 
@@ -71,22 +71,72 @@ func (d *discovery) look() {
 	}
 }
 
-// meet finds out whether the configured address is a single server or a node of a cluster.
+func (d *discovery) askSentinels() error {
+	addr, err := d.sentinels.master(d.ctx)
+	if err == nil {
+		d.install(&topology{}, addr)
+	}
+	return err
+}
+
+// greeting is how a seed took a handshake.
+type greeting struct {
+	seed, mode string
+	err        error
+}
+
+// meet greets all seeds at once, so that one that hangs delays nothing, and follows the first that leads to masters.
 func (d *discovery) meet() error {
-	seed := d.target.options.Addr
-	l, err := d.dial(d.ctx, seed, Mode{DB: d.target.DB()})
+	var dialling sync.WaitGroup
+	defer dialling.Wait()
+	ctx, cancel := context.WithCancel(d.ctx)
+	defer cancel()
+	greetings := make(chan greeting, len(d.target.seeds))
+	for _, seed := range d.target.seeds {
+		dialling.Go(func() { greetings <- d.greet(ctx, seed) })
+	}
+	// What a seed has said tells more than that another is down.
+	var said, down error
+	for range d.target.seeds {
+		g := <-greetings
+		err := g.err
+		if err == nil {
+			err = d.follow(g)
+		}
+		switch {
+		case err == nil:
+			return nil
+		case provesGone(err), isTimeout(err):
+			down = err
+		default:
+			said = err
+		}
+	}
+	return cmp.Or(said, down)
+}
+
+func (d *discovery) greet(ctx context.Context, seed string) greeting {
+	l, err := d.dial(ctx, seed, Mode{DB: d.target.DB()})
 	if err != nil {
-		d.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
-		return err
+		if ctx.Err() == nil {
+			d.metrics.UpstreamErrors.WithLabelValues("dial").Inc()
+		}
+		return greeting{err: err}
 	}
 	l.discard()
-	switch string(l.hello.Field("mode").Text()) {
-	case "cluster":
-		return d.askCluster(seed)
-	case "sentinel":
+	return greeting{seed: seed, mode: string(l.hello.Field("mode").Text())}
+}
+
+func (d *discovery) follow(g greeting) error {
+	switch {
+	case g.mode == "cluster":
+		return d.askCluster(g.seed)
+	case g.mode == "sentinel":
 		return errors.New("upstream.url is a sentinel; name it under upstream.sentinel")
+	case len(d.target.seeds) > 1: // Sidecars that chose different servers would not share their locks.
+		return fmt.Errorf("several seeds are given, and %s is not a node of a cluster", g.seed)
 	}
-	d.install(&topology{}, seed)
+	d.install(&topology{}, g.seed)
 	return nil
 }
 
@@ -99,7 +149,7 @@ func (d *discovery) nextSource(known *topology) string {
 		}
 	}
 	if sources == nil {
-		sources = append(slices.Sorted(maps.Keys(known.members)), d.target.options.Addr)
+		sources = append(slices.Sorted(maps.Keys(known.members)), d.target.seeds...)
 	}
 	d.turn++
 	return sources[d.turn%len(sources)]
@@ -108,7 +158,7 @@ func (d *discovery) nextSource(known *topology) string {
 func (d *discovery) askCluster(source string) error {
 	client := d.nodeClients[source]
 	if client == nil {
-		client = redis.NewClient(d.target.controlOptions(source, d.target.options.Username, d.target.password))
+		client = redis.NewClient(d.target.controlOptions(source, d.target.login.forRedis))
 		d.nodeClients[source] = client
 	}
 	ranges, err := client.ClusterSlots(d.ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS.
@@ -118,33 +168,22 @@ func (d *discovery) askCluster(source string) error {
 		delete(d.nodeClients, source)
 		return err
 	}
-	t := &topology{slots: new([keyslot.Count]uint16), members: map[string]bool{}}
-	var masters []string
-	slices.SortFunc(ranges, func(a, b redis.ClusterSlot) int { return a.Start - b.Start })
-	for _, r := range ranges {
-		for i, member := range r.Nodes {
-			addr := joinAddr(member.Addr, source)
-			t.members[addr] = true
-			if i > 0 {
-				continue
-			}
-			if !slices.Contains(masters, addr) {
-				masters = append(masters, addr)
-			}
-			for slot, at := max(r.Start, 0), slices.Index(masters, addr); slot <= min(r.End, keyslot.Count-1); slot++ {
-				t.slots[slot] = uint16(at + 1)
-			}
-		}
+	t := &topology{}
+	if t.members, err = readMembers(ranges, source); err != nil {
+		return err
 	}
+	masters := t.assignSlots(ranges)
 	if masters == nil {
 		return errors.New("the cluster has no slots assigned")
 	}
+	d.keepRedirected(t.members)
 	if d.unknownMember.Swap(false) {
-		addSlotless(t.members, client.ClusterNodes(d.ctx).Val(), source)
+		t.members.addSlotless(d.listNodes(client))
 	}
+	d.target.trust.learn(t.members)
 	d.install(t, masters...)
 	for addr, client := range d.nodeClients {
-		if !t.members[addr] {
+		if _, known := t.members[addr]; !known {
 			_ = client.Close()
 			delete(d.nodeClients, addr)
 		}
@@ -152,57 +191,31 @@ func (d *discovery) askCluster(source string) error {
 	return nil
 }
 
-// addSlotless adds the members that only CLUSTER NODES lists, such as a new
-// master that is importing its first slot. An entry is "ID IP:PORT@BUS[,HOSTNAME] ...".
-func addSlotless(members map[string]bool, nodes, source string) {
-	for line := range strings.Lines(nodes) {
-		if fields := strings.Fields(line); len(fields) > 1 {
-			addr, rest, _ := strings.Cut(fields[1], "@")
-			addr = joinAddr(addr, source)
-			members[addr] = true
-			if names := strings.Split(rest, ","); len(names) > 1 && names[1] != "" {
-				_, port, _ := net.SplitHostPort(addr)
-				members[net.JoinHostPort(names[1], port)] = true
-			}
+// assignSlots returns the masters' addresses, in the order of their first slots.
+func (t *topology) assignSlots(ranges []redis.ClusterSlot) (masters []string) {
+	t.slots = new([keyslot.Count]uint16)
+	slices.SortFunc(ranges, func(a, b redis.ClusterSlot) int { return a.Start - b.Start })
+	for _, r := range ranges {
+		if len(r.Nodes) == 0 {
+			continue
+		}
+		addr := r.Nodes[0].Addr
+		if !slices.Contains(masters, addr) {
+			masters = append(masters, addr)
+		}
+		place := uint16(slices.Index(masters, addr) + 1)
+		for slot := max(r.Start, 0); slot <= min(r.End, keyslot.Count-1); slot++ {
+			t.slots[slot] = place
 		}
 	}
+	return masters
 }
 
-// askSentinels believes the sentinel with the newest epoch, since during a failover they disagree.
-func (d *discovery) askSentinels() error {
-	type opinion struct {
-		addr  string
-		epoch int64
-		err   error
+func (d *discovery) listNodes(client *redis.Client) string {
+	nodes, err := client.ClusterNodes(d.ctx).Result()
+	if redis.IsPermissionError(err) && !d.nodesRefused {
+		d.nodesRefused = true
+		d.log.Warn("keys that move to a new master cannot be followed; grant the upstream's user +cluster|nodes", "cause", err)
 	}
-	cfg := d.target.cfg.Upstream.Sentinel
-	opinions := make([]opinion, len(cfg.Addrs))
-	var asking sync.WaitGroup
-	for i, addr := range cfg.Addrs {
-		if d.sentinels[i] == nil {
-			d.sentinels[i] = redis.NewSentinelClient(d.target.controlOptions(addr, "", d.target.sentinelPassword))
-		}
-		asking.Go(func() {
-			info, err := d.sentinels[i].Master(d.ctx, cfg.Master).Result()
-			var master []string
-			if err == nil {
-				master, err = d.sentinels[i].GetMasterAddrByName(d.ctx, cfg.Master).Result()
-			}
-			if err != nil || len(master) != 2 {
-				_ = d.sentinels[i].Close()
-				d.sentinels[i], opinions[i] = nil, opinion{epoch: -1, err: cmp.Or(err, errNoOwner)}
-				return
-			}
-			epoch, _ := strconv.ParseInt(info["config-epoch"], 10, 64)
-			opinions[i] = opinion{addr: net.JoinHostPort(master[0], master[1]), epoch: epoch}
-		})
-	}
-	asking.Wait()
-	best := slices.MaxFunc(opinions, func(a, b opinion) int { return cmp.Compare(a.epoch, b.epoch) })
-	// If the only sentinel that knew of a failover falls silent, the others must not lead back to the old master.
-	if best.err == nil && (best.epoch >= d.epoch || time.Since(d.epochSeen) > epochMemory) {
-		d.epoch, d.epochSeen = best.epoch, time.Now()
-		d.install(&topology{}, best.addr)
-	}
-	return best.err
+	return nodes
 }

@@ -16,6 +16,8 @@ const learnEvery = time.Minute
 // Facts is what the upstream says about itself. A new value is made only when one of them changes.
 type Facts struct {
 	Version, EvictionPolicy string
+	// Outdated is the version of a master that is older than Redis 6.2, or "".
+	Outdated string
 	// Commands is the RESP2 reply of COMMAND, which is an error if the upstream refuses it.
 	Commands resp.Raw
 }
@@ -62,13 +64,30 @@ func (u *Upstream) learn() {
 	facts := &Facts{
 		Version:        cmp.Or(infoField(info.Reply, "redis_version"), string(hello.Reply.Field("version").Text()), "unknown"),
 		EvictionPolicy: cmp.Or(infoField(info.Reply, "maxmemory_policy"), "unknown"),
+		Outdated:       u.outdated(),
 		Commands:       table.Reply,
 	}
 	before := cmp.Or(u.facts.Load(), &Facts{})
 	if policy := facts.EvictionPolicy; policy != before.EvictionPolicy && (strings.HasPrefix(policy, "allkeys") || strings.HasPrefix(policy, "volatile")) {
 		u.log.Warn("Redis may evict locks, quotas and receipts when it is full; set maxmemory-policy to noeviction", "maxmemory_policy", policy)
 	}
-	if facts.Version != before.Version || facts.EvictionPolicy != before.EvictionPolicy || len(facts.Commands) != len(before.Commands) {
+	if facts.Outdated != "" && facts.Outdated != before.Outdated {
+		u.log.Warn("Redis is older than 6.2, so the commands of atomgate that need 6.2 are refused", "version", facts.Outdated)
+	}
+	sameVersions := facts.Version == before.Version && facts.Outdated == before.Outdated
+	if !sameVersions || facts.EvictionPolicy != before.EvictionPolicy || len(facts.Commands) != len(before.Commands) {
 		u.facts.Store(facts)
 	}
+}
+
+// outdated waits for the first probe of only one master, so that a shard that hangs holds up no other.
+func (u *Upstream) outdated() string {
+	masters := u.masters.Load()
+	<-masters.owner(anySlot, "").known.Done()
+	for _, n := range masters.nodes {
+		if version := n.outdated.Load(); version != nil {
+			return *version
+		}
+	}
+	return ""
 }

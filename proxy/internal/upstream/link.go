@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -72,24 +71,16 @@ type link struct {
 // dial returns a link that has answered a handshake, so a server that accepts and then hangs is found out here.
 func (u *Upstream) dial(ctx context.Context, addr string, mode Mode) (*link, error) {
 	t := u.target
-	password, err := t.password()
-	if err != nil {
-		return nil, err
-	}
 	// The handshake has the link's own timeout, which leaves out the sidecar's wait for a core.
 	connecting, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
-	conn, err := t.Dial(connecting, t.options.Network, addr)
+	conn, err := t.Dial(connecting, t.network, addr)
 	if err != nil {
 		return nil, err
 	}
 	l := u.newLink(conn)
-	hello := []string{"SETNAME", "atomgate"}
-	if password != "" || t.options.Username != "" {
-		hello = append(hello, "AUTH", cmp.Or(t.options.Username, "default"), password)
-	}
 	stop := context.AfterFunc(ctx, l.close)
-	err = l.enter(mode, hello...)
+	err = t.login.greet(l, mode)
 	if !stop() {
 		err = os.ErrDeadlineExceeded
 	}

@@ -28,6 +28,7 @@ type node struct {
 	process, uptime epoch
 	health          health
 	probed
+	role
 	// outOfMemory is set while Redis refuses to queue commands in MULTI.
 	outOfMemory atomic.Bool
 	// redirected is when a redirect last named the node, which keeps one that owns no slot yet.
@@ -125,6 +126,7 @@ func (n *node) dial(ctx context.Context, mode Mode) (*link, error) {
 		return nil, err
 	}
 	l.timer().node = n
+	n.noteDialledRole(l.hello)
 	return l, nil
 }
 

@@ -260,15 +260,21 @@ func (p *pipeline) answer(j *job, reply resp.Raw, fromRedis bool) {
 	}
 	if !fromRedis {
 		// This is no reason to resend, but clients that send only scripts must not be kept on a replica.
-		if bytes.Contains(reply, []byte("READONLY You can't write")) {
+		if bytes.Contains(reply, []byte("READONLY You can't write")) && !p.node.staysReplica() {
 			p.link.spent.Store(true)
 		}
 		return
 	}
 	switch string(reply.Word()) {
 	case "READONLY":
-		j.state = turnedAway
-		p.link.spent.Store(true)
+		// A drop-in client that is closed instead would come back with the same write, and never learn why.
+		relayed := j.group.batch.unhurried && j.call.OnlyOrdinary() && p.node.longReplica()
+		if !relayed {
+			j.state = turnedAway
+		}
+		if !p.node.staysReplica() {
+			p.link.spent.Store(true)
+		}
 	case "MOVED", "ASK", "TRYAGAIN", "CLUSTERDOWN", "LOADING", "MASTERDOWN":
 		j.state = turnedAway
 	case "ERR":

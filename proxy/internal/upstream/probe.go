@@ -1,11 +1,11 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -22,7 +22,7 @@ const (
 )
 
 var (
-	probeFrame = slices.Concat(resp.Command("PING"), timeFrame)
+	probeFrame = slices.Concat(resp.Command("PING"), timeFrame, resp.Command("HELLO", "2"))
 	queueFrame = slices.Concat(multiFrame, timeFrame, resp.Command("DISCARD"))
 )
 
@@ -45,6 +45,8 @@ type probed struct {
 	pinsScripts atomic.Bool
 	// limitsOutput is set where Redis is known to close a connection whose replies pile up.
 	limitsOutput atomic.Bool
+	// outdated holds the version of a server that lacks what came with Redis 6.2.
+	outdated atomic.Pointer[string]
 }
 
 // roundTrip is the network's part of a round trip to the node.
@@ -97,6 +99,7 @@ func (p *prober) run() {
 	p.hangUp()
 	p.closeIdle(0)
 	p.up.metrics.UpstreamUp.DeleteLabelValues(p.addr)
+	p.up.metrics.UpstreamReplica.DeleteLabelValues(p.addr)
 }
 
 // endOutage reports whether there was one. Dials that failed during it say nothing of the next.
@@ -162,9 +165,12 @@ func (p *prober) identify() error {
 			p.process.renew(p.ctx)
 		}
 	}
+	version := string(p.link.hello.Field("version").Text())
+	if err := p.checkVersion(version); err != nil {
+		return err
+	}
 	// Redis 6.2 evicts no script, and would copy each SCRIPT LOAD to its replicas.
-	major, _, _ := strings.Cut(string(p.link.hello.Field("version").Text()), ".")
-	if n, _ := strconv.Atoi(major); n < evictingMajor {
+	if isBefore(version, evictingMajor, 0) {
 		p.pinsScripts.Store(false)
 		return nil
 	}
@@ -187,6 +193,30 @@ func (p *prober) readLimits() error {
 		p.limitsOutput.Store(strings.HasPrefix(limits, "normal ") && !strings.HasPrefix(limits, "normal 0 0 "))
 	}
 	return nil
+}
+
+// checkVersion also asks for a command of Redis 6.2, since other servers have versions of their own.
+func (p *prober) checkVersion(version string) error {
+	var outdated *string
+	if isBefore(version, 6, 2) {
+		reply, err := p.link.ask(resp.Command("GETEX"))
+		if err != nil {
+			return err
+		}
+		if bytes.Contains(reply, []byte("unknown command")) {
+			outdated = &version
+		}
+	}
+	if before := p.outdated.Swap(outdated); before != nil || outdated != nil {
+		p.up.learnAgain.raise()
+	}
+	return nil
+}
+
+func isBefore(version string, major, minor int) bool {
+	numbers := make([]int, 2)
+	_, _ = fmt.Sscanf(version, "%d.%d", &numbers[0], &numbers[1]) // What is no number counts as 0.
+	return slices.Compare(numbers, []int{major, minor}) < 0
 }
 
 func refusedForGood(reply resp.Raw) bool {
@@ -229,7 +259,11 @@ func (p *prober) ping() error {
 	}
 	p.timeRefused.Store(refusedForGood(clock))
 	p.noteLatency(took)
-	return nil
+	hello, err := p.link.read()
+	if err == nil {
+		p.noteRole(hello)
+	}
+	return err
 }
 
 func (p *prober) noteLatency(took time.Duration) {

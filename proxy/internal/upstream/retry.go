@@ -159,6 +159,8 @@ func (b *Batch) mayRetry(j *job) bool {
 		return false
 	case next == nil:
 		return !u.discoveryHealth.hopeless(u.target.timeout)
+	case j.state == turnedAway && string(j.call.Reply.Word()) == "READONLY" && next == j.node:
+		return next.alive() && !next.refusesWrites()
 	}
 	return next != j.node || next.alive()
 }
@@ -188,7 +190,7 @@ func (b *Batch) prepare(j *job) {
 // why says what happened to a job's last try.
 func (j *job) why() string {
 	if j.state == turnedAway {
-		return "Redis answered " + errs.Quote(j.call.Reply.Text())
+		return "Redis answered " + errs.Quote(j.call.Reply.Text()) + redirectAdvice(j.call.Reply)
 	}
 	where := "Redis"
 	if j.node != nil {

@@ -1,13 +1,12 @@
 package upstream
 
 import (
-	"cmp"
-	"net"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/internal/resp"
 )
 
 // redirectMemory is how long a node that owns no slot is kept after a redirect to it.
@@ -19,7 +18,7 @@ type topology struct {
 	nodes []*node
 	// slots and members are nil for a single server. A slot holds an index into nodes, plus 1.
 	slots   *[keyslot.Count]uint16
-	members map[string]bool
+	members members
 }
 
 func (t *topology) slotOf(key []byte) int {
@@ -57,11 +56,11 @@ func (t *topology) owner(slot int, addr string) *node {
 }
 
 // member returns the node that a redirect from another names, if it belongs to the cluster.
-func (u *Upstream) member(addr string, from *node) *node {
-	addr = joinAddr(addr, from.addr)
+func (u *Upstream) member(redirect string, from *node) *node {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.nodes[addr] == nil && !u.masters.Load().members[addr] {
+	addr := u.masters.Load().members.named(redirect, from.addr)
+	if addr == "" {
 		u.unknownMember.Store(true)
 		return nil
 	}
@@ -70,12 +69,29 @@ func (u *Upstream) member(addr string, from *node) *node {
 	return n
 }
 
-// joinAddr makes a dialable address of one as Redis writes it: IPv6 without
-// brackets, and without a host when that is the same as the speaker's.
-func joinAddr(addr, speaker string) string {
-	colon := strings.LastIndexByte(addr, ':')
-	speakerHost, _, _ := net.SplitHostPort(speaker)
-	return net.JoinHostPort(cmp.Or(strings.Trim(addr[:max(colon, 0)], "[]?"), speakerHost), addr[colon+1:])
+// redirectAdvice says why a reply, if it is a redirect, may have led nowhere.
+func redirectAdvice(reply resp.Raw) string {
+	words := strings.Fields(string(reply.Text()))
+	isRedirect := len(words) == 3 && (words[0] == "MOVED" || words[0] == "ASK")
+	if isRedirect && lacksHost(bracketed(words[2])) {
+		return ", which names no host; see its cluster-preferred-endpoint-type"
+	}
+	return ""
+}
+
+// keepRedirected adds the members that redirects have lately led to, which CLUSTER SLOTS does not list until they own a slot.
+func (u *Upstream) keepRedirected(found members) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for addr, n := range u.nodes {
+		if _, listed := found[addr]; !listed && n.latelyRedirected() {
+			found[addr] = u.masters.Load().members[addr]
+		}
+	}
+}
+
+func (n *node) latelyRedirected() bool {
+	return time.Since(time.Unix(0, n.redirected.Load())) <= redirectMemory
 }
 
 func (u *Upstream) nodeAt(addr string) *node {
@@ -101,7 +117,7 @@ func (u *Upstream) install(t *topology, addrs ...string) {
 		u.layout.renew(u.ctx)
 	}
 	for addr, n := range u.nodes {
-		if !slices.Contains(addrs, addr) && time.Since(time.Unix(0, n.redirected.Load())) > redirectMemory {
+		if !slices.Contains(addrs, addr) && !n.latelyRedirected() {
 			n.retire()
 			delete(u.nodes, addr)
 		}

@@ -18,8 +18,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/socket"
@@ -72,10 +70,10 @@ func New(target *Target, log *slog.Logger, m *metrics.Metrics, buffers *memory.B
 
 // Start makes a first attempt to reach Redis, and keeps trying until Close.
 func (u *Upstream) Start() {
-	d := &discovery{Upstream: u, nodeClients: map[string]*redis.Client{}}
-	if sentinels := len(u.target.cfg.Upstream.Sentinel.Addrs); sentinels > 0 {
-		d.sentinels = make([]*redis.SentinelClient, sentinels)
+	if u.target.cfg.Upstream.InsecureSkipVerify {
+		u.log.Warn("upstream.insecure_skip_verify is set: Redis's certificate is not checked, so anyone on the way can pose as Redis")
 	}
+	d := newDiscovery(u)
 	d.look()
 	u.learn()
 	u.tasks.Go(d.run)
@@ -117,6 +115,8 @@ type Master struct {
 	Problem string
 	// RoundTrips is set when it refuses TIME, so that calls are timed from the sidecar.
 	RoundTrips bool
+	// Replica is set when the address leads to one.
+	Replica bool
 }
 
 // Masters lists the masters in the order of their slots.
@@ -124,7 +124,7 @@ func (u *Upstream) Masters() []Master {
 	var masters []Master
 	if t := u.masters.Load(); t != nil {
 		for _, n := range t.nodes {
-			m := Master{Addr: n.addr, RoundTrips: n.timeRefused.Load()}
+			m := Master{Addr: n.addr, RoundTrips: n.timeRefused.Load(), Replica: n.replica.Load() != nil}
 			if err := n.usable(); err != nil {
 				m.Problem = plain(err)
 			} else if busy := n.busy.Load(); busy != nil {
