@@ -81,6 +81,7 @@ func (t *Table) newCustom(name string, cfg config.Command, path string) (Command
 	if err := c.parseKeys(cfg.Keys); err != nil {
 		return command, err
 	}
+	command.keyTag = tagOf(cfg.Keys[0])
 	var err error
 	c.script, err = loadScript(path)
 	return command, err

@@ -34,6 +34,8 @@ type Command struct {
 	plan func(*Planner, *Plan)
 	// least and most bound the number of arguments, the name included. most is -1 for no bound.
 	least, most int
+	// keyTag is the hash tag of a custom command's keys, as the config has it.
+	keyTag string
 }
 
 // Plan is what one use of a command comes to.

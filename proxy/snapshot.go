@@ -70,6 +70,11 @@ func (s *Server) newRegistry(settings *settings, facts *upstream.Facts) *registr
 			from.UpstreamRefusal = string(facts.Commands.Text())
 		}
 	}
+	// An upstream that has not been reached may turn out to be a cluster.
+	if settings.cfg.DropIn && (facts == nil || s.services.Upstream.Cluster()) {
+		from.OneNode = true
+		from.Redactions = local.Redactions()
+	}
 	if settings.embedded() {
 		from.Upstream = embedded.Complete(from.Upstream)
 		from.NoScripts = errEmbeddedScripts

@@ -42,7 +42,7 @@ func TestWhatIsAlwaysRefused(t *testing.T) {
 	c := gate.Dial(t)
 	for _, command := range []string{
 		"MONITOR", "SYNC", "PSYNC ? -1", "REPLCONF ack 0", "SCRIPT DEBUG yes", "script debug\x00 yes",
-		"ASKING", "READONLY", "READWRITE",
+		"ASKING",
 	} {
 		c.Expect("-ERR ... is not available through atomgate: ...", strings.Fields(command)...)
 		c.Expect("nil", "GET", "k")

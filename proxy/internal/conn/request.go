@@ -114,6 +114,8 @@ func (c *Conn) Answer(r *gate.Request, large *upstream.LargeReply) {
 	case large != nil:
 		large.Copy(c.Write)
 		c.Finish(large)
+	case r.Entry.Redact != nil && done.Reply.IsList():
+		r.Entry.Redact(&c.Out, r.Args, done.Reply)
 	case len(done.Reply) > flushAt && (done.Verbatim || done.UserScript):
 		_ = c.Write(done.Reply) // It hangs up on an error.
 	default:

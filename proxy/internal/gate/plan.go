@@ -55,7 +55,7 @@ func (g *Gate) planRelayed(s *Snapshot, r *Request) error {
 	relay.Frame = r.Frame
 	relay.ReadOnly = e.Redis.ReadOnly
 	relay.Ordinary = true
-	relay.Verbatim = true
+	relay.Verbatim = e.Redact == nil
 	relay.Unbounded = !hasShortReply(e, r.Args)
 	relay.FlushesScripts = e.Has(registry.FlushesScripts)
 	if len(r.Plan.Keys) > 0 {

@@ -7,6 +7,13 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 )
 
+// The places of some fields in an entry of COMMAND.
+const (
+	categoriesField = 6 + iota
+	tipsField
+	keySpecsField
+)
+
 func writeSet(w *resp.Writer, words ...string) {
 	w.Set(len(words))
 	for _, word := range words {
@@ -30,15 +37,52 @@ func writeInfo(c *Client, command *commands.Command) {
 	} else {
 		writeSet(w, "readonly")
 	}
-	for range 3 { // The first key, the last and the step. An id is not a key.
-		w.Bool(len(command.Args) > 0 && command.Args[0].Type == "key")
+	// An id is not a key. But cluster clients refuse a command that has no key, so they are given the id, as Redis gives them a shard channel.
+	takesKey := len(command.Args) > 0 && command.Args[0].Type == "key"
+	var place int64
+	if takesKey || isOneNode(c) {
+		place = int64(command.RoutingArg())
 	}
-	if fields > 6 {
-		writeSet(w, e.Categories...)
+	w.Int(place) // The first key, the last and the step.
+	w.Int(place)
+	w.Bool(place > 0)
+	for field := categoriesField; field < fields; field++ {
+		switch {
+		case field == categoriesField:
+			writeSet(w, e.Categories...)
+		case field == tipsField && isOneNode(c): // No write invalidates an id, so a cache would keep the reply for good.
+			writeSet(w, "nondeterministic_output")
+		case field == keySpecsField && isOneNode(c) && place > 0:
+			writeKeySpec(w, place, takesKey)
+		default:
+			w.Set(0)
+		}
 	}
-	for range fields - 7 {
-		w.Set(0)
+}
+
+func writeKeySpec(w *resp.Writer, place int64, isKey bool) {
+	w.Set(1)
+	w.Map(3)
+	w.String("flags")
+	if isKey {
+		writeSet(w, "RW", "access", "update")
+	} else {
+		writeSet(w, "not_key")
 	}
+	w.String("begin_search")
+	w.Map(2)
+	writeText(w, "type", "index")
+	w.String("spec")
+	w.Map(1)
+	writeInt(w, "index", place)
+	w.String("find_keys")
+	w.Map(2)
+	writeText(w, "type", "range")
+	w.String("spec")
+	w.Map(3)
+	writeInt(w, "lastkey", 0)
+	writeInt(w, "keystep", 1)
+	writeInt(w, "limit", 0)
 }
 
 func writeDocs(w *resp.Writer, command *commands.Command) {

@@ -39,7 +39,7 @@ func hello(c *Client, r *gate.Request) error {
 	writeText(w, "version", factsOf(c).Version)
 	writeInt(w, "proto", protocolOf(c.Mode))
 	writeInt(w, "id", c.ID)
-	writeText(w, "mode", "standalone")
+	writeText(w, "mode", modeOf(c))
 	writeText(w, "role", "master")
 	w.String("modules")
 	w.Array(0)

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/atomgate/atomgate/internal/version"
+	"github.com/atomgate/atomgate/proxy/internal/access"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/stats"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
@@ -18,37 +20,111 @@ func factsOf(c *Client) *upstream.Facts {
 	return cmp.Or(c.Snapshot.Facts, &upstream.Facts{Version: "unknown", EvictionPolicy: "unknown"})
 }
 
-type section struct{ name, fields string }
+// infoSections are Redis's, with the two that only the sidecar fills. Redis has Cluster just before Keyspace.
+var infoSections = func() []stats.Section {
+	keyspace := slices.IndexFunc(stats.Sections, func(s stats.Section) bool { return s.Name == "Keyspace" })
+	return slices.Concat(stats.Sections[:keyspace], []stats.Section{{Name: "Cluster"}}, stats.Sections[keyspace:], []stats.Section{{Name: "Atomgate"}})
+}()
 
-// info describes the sidecar as one standalone server, which is how clients must treat it.
+// info describes the sidecar as one server, with the upstream's figures beside its own.
 func info(c *Client, r *gate.Request) error {
-	facts := factsOf(c)
-	uptime := int(time.Since(c.sidecar.Started).Seconds())
-	var shown []string
-	for _, s := range []section{
-		{"Server", fmt.Sprintf("redis_version:%s\nredis_mode:standalone\nprocess_id:%d\nuptime_in_seconds:%d\n", facts.Version, os.Getpid(), uptime)},
-		{"Clients", fmt.Sprintf("connected_clients:%d\nmaxclients:%d\n", c.sidecar.Count(), c.Snapshot.MaxClients)},
-		{"Memory", "maxmemory_policy:" + facts.EvictionPolicy + "\n"},
-		{"Persistence", "loading:0\n"},
-		{"Replication", "role:master\n"},
-		{"Cluster", "cluster_enabled:0\n"},
-		{"Atomgate", ownFields(c)},
-	} {
-		if s.isAmong(r.Args[1:]) {
-			shown = append(shown, "# "+s.name+"\n"+s.fields)
+	asked := slices.DeleteFunc(slices.Clone(infoSections), func(s stats.Section) bool { return !isAsked(s, r.Args[1:]) })
+	own := ownReport(c)
+	var theirs stats.Report
+	if seesUpstream(c.Account, r) {
+		addUsualFields(c, own)
+		theirs = upstreamReport(c, asked)
+	}
+	var text strings.Builder
+	for _, section := range asked {
+		fields, known := theirs[section.Name]
+		if known || own[section.Name] != nil {
+			writeSection(&text, section.Name, own[section.Name], fields)
 		}
 	}
-	c.Out.Verbatim(strings.ReplaceAll(strings.Join(shown, "\n"), "\n", "\r\n"))
+	c.Out.Verbatim(text.String())
 	return nil
 }
 
-func (s section) isAmong(asked [][]byte) bool {
-	return len(asked) == 0 || slices.ContainsFunc(asked, func(arg []byte) bool {
-		return catalog.Is(arg, s.name) || catalog.Is(arg, "all") || catalog.Is(arg, "default") || catalog.Is(arg, "everything")
+// seesUpstream keeps the figures of everyone's data from a user that is limited to some keys, or whose commands leave out INFO.
+func seesUpstream(user *access.User, r *gate.Request) bool {
+	return user == nil || (!user.Limited && r.Entry.Grants[user.Index] != access.NotGranted)
+}
+
+func isAsked(s stats.Section, words [][]byte) bool {
+	if len(words) == 0 {
+		return !s.Extra
+	}
+	return slices.ContainsFunc(words, func(word []byte) bool {
+		wantsAll := catalog.Is(word, "all") || catalog.Is(word, "everything")
+		return wantsAll || catalog.Is(word, s.Name) || (catalog.Is(word, "default") && !s.Extra)
 	})
 }
 
-func ownFields(c *Client) string {
+// writeSection leaves out the upstream's fields whose names the sidecar uses for itself.
+func writeSection(text *strings.Builder, name string, own, theirs []stats.Field) {
+	if text.Len() > 0 {
+		text.WriteString("\r\n")
+	}
+	text.WriteString("# " + name + "\r\n")
+	for i, f := range slices.Concat(own, theirs) {
+		shadowed := i >= len(own) && slices.ContainsFunc(own, func(mine stats.Field) bool { return mine.Name == f.Name })
+		if !shadowed {
+			text.WriteString(f.Name + ":" + f.Value + "\r\n")
+		}
+	}
+}
+
+func upstreamReport(c *Client, asked []stats.Section) stats.Report {
+	isRedis := func(s stats.Section) bool { return s.Name != "Cluster" && s.Name != "Atomgate" }
+	if !slices.ContainsFunc(asked, isRedis) {
+		return nil
+	}
+	infos := c.Upstream.Info(slices.ContainsFunc(asked, func(s stats.Section) bool { return s.Extra }))
+	reports := make([]stats.Report, len(infos))
+	for i, info := range infos {
+		reports[i] = stats.Parse(info)
+	}
+	return stats.Join(reports)
+}
+
+func field[T string | int](name string, value T) stats.Field {
+	return stats.Field{Name: name, Value: fmt.Sprint(value)}
+}
+
+func flag(name string, set bool) stats.Field {
+	if set {
+		return field(name, 1)
+	}
+	return field(name, 0)
+}
+
+// ownReport is what every user is shown.
+func ownReport(c *Client) stats.Report {
+	facts := factsOf(c)
+	return stats.Report{
+		"Server": {
+			field("redis_version", facts.Version),
+			field("redis_mode", modeOf(c)),
+			field("process_id", os.Getpid()),
+			field("uptime_in_seconds", int(time.Since(c.sidecar.Started).Seconds())),
+		},
+		"Clients":     {field("connected_clients", c.sidecar.Count()), field("maxclients", c.Snapshot.MaxClients)},
+		"Memory":      {field("maxmemory_policy", facts.EvictionPolicy)},
+		"Persistence": {flag("loading", false)},
+		"Replication": {field("role", "master")},
+		"Cluster":     {flag("cluster_enabled", isOneNode(c))},
+		"Atomgate":    ownFields(c),
+	}
+}
+
+// addUsualFields adds those that tools expect of a server, and that must agree with the sidecar's others.
+func addUsualFields(c *Client, own stats.Report) {
+	days := int(time.Since(c.sidecar.Started).Hours() / 24)
+	own["Server"] = append(own["Server"], field("uptime_in_days", days), field("tcp_port", endpointOf(c).port))
+}
+
+func ownFields(c *Client) []stats.Field {
 	cfg := c.Snapshot.Config
 	masters := c.Upstream.Masters()
 	kind := "single"
@@ -70,10 +146,12 @@ func ownFields(c *Client) string {
 	if slices.ContainsFunc(masters, func(m upstream.Master) bool { return m.RoundTrips }) {
 		timing = "round_trip"
 	}
-	audit := 0
-	if cfg.Source.Audit {
-		audit = 1
+	return []stats.Field{
+		field("atomgate_version", version.String()),
+		field("upstream", kind),
+		field("upstream_state", state),
+		field("upstream_masters", len(masters)),
+		field("budget_timing", timing),
+		flag("audit", cfg.Source.Audit),
 	}
-	return fmt.Sprintf("atomgate_version:%s\nupstream:%s\nupstream_state:%s\nupstream_masters:%d\nbudget_timing:%s\naudit:%d\n",
-		version.String(), kind, state, len(masters), timing, audit)
 }

@@ -72,6 +72,8 @@ const (
 	listening   = registry.OfUpstream | registry.WhileSubscribed
 	aboutClient = open | registry.KeepsCaching
 	leaving     = listening | open | registry.Unsubscribes
+	// asNode commands wait for an upstream that has not been reached, since a client would believe that it is no cluster.
+	asNode = open | registry.OfOneNode | registry.Unconfirmed
 )
 
 var declared = []declaration{
@@ -124,6 +126,16 @@ var declared = []declaration{
 	admin("GATE.SCRIPTS", 1, gateScripts),
 
 	refusedWith("CLUSTER", -1, "This instance has cluster support disabled"),
+	refusedWith("CLUSTER", -2, "unknown subcommand of CLUSTER: atomgate is a cluster of one node, and has only SLOTS, SHARDS, NODES, INFO, KEYSLOT and MYID").with(asNode),
+	command("CLUSTER|SLOTS", 2, asNode, atEndpoint(clusterSlots)),
+	command("CLUSTER|SHARDS", 2, asNode, atEndpoint(clusterShards)),
+	command("CLUSTER|NODES", 2, asNode, atEndpoint(clusterNodes)),
+	command("CLUSTER|INFO", 2, asNode, clusterInfo),
+	command("CLUSTER|KEYSLOT", 3, asNode, clusterKeySlot),
+	command("CLUSTER|MYID", 2, asNode, clusterMyID),
+	command("READONLY", 1, open, acceptReadMode),
+	command("READWRITE", 1, open, acceptReadMode),
+
 	refused("MONITOR", "it would take over a connection that other clients share"),
 	refused("SYNC", "replicas must connect to Redis itself"),
 	refused("PSYNC", "replicas must connect to Redis itself"),
@@ -131,8 +143,6 @@ var declared = []declaration{
 	refused("SCRIPT|DEBUG", "it would stop a connection that other clients share"),
 	refused("HIMPORT", "its field sets would live on a connection that other clients share"),
 	refused("ASKING", "atomgate follows redirects itself"),
-	refused("READONLY", "atomgate sends every command to a master"),
-	refused("READWRITE", "atomgate sends every command to a master"),
 }
 
 func command(name string, arity int, flags registry.Flags, run handler) declaration {
@@ -159,6 +169,11 @@ func (d declaration) onChannels() declaration {
 // privileged is for a command that acts on other clients. A limited user reaches only its own.
 func (d declaration) privileged() declaration {
 	d.Flags |= registry.Privileged | registry.ShowsNoKeys | registry.KeepsCaching
+	return d
+}
+
+func (d declaration) with(flags registry.Flags) declaration {
+	d.Flags |= flags
 	return d
 }
 

@@ -19,6 +19,9 @@ type Sources struct {
 	UpstreamRefusal string
 	// NoScripts, if set, refuses clients' scripts.
 	NoScripts error
+	// OneNode brings in the Locals that are OfOneNode. Redactions go by a command's first word.
+	OneNode    bool
+	Redactions map[string]Redaction
 
 	Locals []Facts
 	Own    []*commands.Command
@@ -45,7 +48,9 @@ func New(from Sources) *Registry {
 		}
 	}
 	for handler, facts := range from.Locals {
-		r.addLocal(&Entry{Facts: facts, Kind: Local, Handler: handler})
+		if from.OneNode || facts.Flags&OfOneNode == 0 {
+			r.addLocal(&Entry{Facts: facts, Kind: Local, Handler: handler})
+		}
 	}
 	for _, command := range from.Own {
 		r.entries[command.Name] = own(command, from.Budget)
@@ -122,6 +127,7 @@ func (from *Sources) complete(e *Entry, scripting bool) {
 	parent, _, _ := strings.Cut(e.Name, "|")
 	e.Metrics = from.Metrics.Command(parent)
 	e.ScriptMetrics = e.Metrics
+	e.Redact = from.Redactions[parent]
 	if e.Rules&policy.RawScript != 0 {
 		e.ScriptMetrics = from.Metrics.Command("(client)")
 	}

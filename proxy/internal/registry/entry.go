@@ -4,6 +4,7 @@ package registry
 
 import (
 	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/access"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
@@ -59,6 +60,8 @@ const (
 	NamesPatterns
 	// OfUpstream commands are local, but exist only if the upstream has them, and have its keys and categories.
 	OfUpstream
+	// OfOneNode commands exist only where the sidecar presents itself as a cluster of one node.
+	OfOneNode
 	// Unconfirmed marks a name that the upstream's table lacks, which proves nothing until that table has come.
 	Unconfirmed
 	// Scripting commands, and their subcommands, need an upstream that runs clients' scripts.
@@ -104,6 +107,8 @@ type Entry struct {
 	Command *commands.Command
 	// Redis is set for a Relayed command, and for a local one that is OfUpstream.
 	Redis *catalog.Command
+	// Redact, if set, writes a Relayed command's reply.
+	Redact Redaction
 	// Handler is a Local command's place in Sources.Locals.
 	Handler int
 
@@ -118,6 +123,9 @@ type Entry struct {
 	// partial is the local command that Takes some uses of this name.
 	partial *Entry
 }
+
+// Redaction writes a reply that has elements, without what clients must not see of it.
+type Redaction func(w *resp.Writer, args [][]byte, reply resp.Raw)
 
 // Has reports whether the command has any of the flags.
 func (e *Entry) Has(flags Flags) bool { return e.Flags&flags != 0 }

@@ -82,6 +82,9 @@ func (b *Batch) Await() *LargeReply {
 		}
 		g.gatherNext()
 	}
+	if j.state == failed {
+		j.call.Cause = b.up.forClients(j.call.Cause)
+	}
 	b.awaited++
 	return nil
 }

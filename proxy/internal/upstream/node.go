@@ -38,6 +38,8 @@ type node struct {
 	// woke is when a link last had a reply during an outage, in the same unit.
 	woke atomic.Int64
 
+	defaultInfo, allInfo inquiries
+
 	mu    sync.Mutex
 	lanes map[laneKey]*lane
 	idle  []*link

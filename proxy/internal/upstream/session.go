@@ -185,5 +185,5 @@ func (u *Upstream) CheckDB(db int) (asked bool, err error) {
 	if refused, ok := errors.AsType[*refusal](j.cause); ok && refused.selectDB && string(refused.reply.Word()) != "BUSY" {
 		return true, refused
 	}
-	return false, errs.Unavailable(j.why())
+	return false, errs.Unavailable(u.forClients(j.why()))
 }

@@ -35,7 +35,7 @@ func (u *Upstream) OpenStream(ctx context.Context, addr string, mode Mode, by *C
 			return &Stream{link: l, unhook: context.AfterFunc(j.node.life(), l.close)}, nil
 		}
 	}
-	return nil, errs.Unavailable(j.why())
+	return nil, errs.Unavailable(u.forClients(j.why()))
 }
 
 // ChargeTo makes a large message wait for memory in an account, which Close closes. It must come before the first Read.

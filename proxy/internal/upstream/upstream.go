@@ -153,5 +153,5 @@ func (u *Upstream) Trouble() string {
 	for _, m := range u.Masters() {
 		problem = cmp.Or(m.Problem, problem)
 	}
-	return "Redis cannot be reached (" + problem + ")"
+	return u.forClients("Redis cannot be reached (" + problem + ")")
 }

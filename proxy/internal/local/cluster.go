@@ -1,0 +1,159 @@
+package local
+
+import (
+	"crypto/sha1"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+)
+
+const lastSlot = keyslot.Count - 1
+
+// rueidis carries on as a single-server client after an error that has the word cluster.
+var errNoEndpoint = errs.Bad("a cluster's node has a host and a port, which a Unix socket lacks; set announce, or use a single-server client")
+
+var hostName = regexp.MustCompile(`^[\w.-]{1,253}$`)
+
+// isOneNode reports whether the sidecar presents itself as a cluster, whose only node it is.
+func isOneNode(c *Client) bool { return c.Snapshot.Config.DropIn && c.Upstream.Cluster() }
+
+func modeOf(c *Client) string {
+	if isOneNode(c) {
+		return "cluster"
+	}
+	return "standalone"
+}
+
+// endpoint is where a client is told to find the sidecar. Its port is 0 if there is no such place.
+type endpoint struct {
+	host string
+	port int
+}
+
+// endpointOf takes from the client's own connection whatever announce leaves open.
+func endpointOf(c *Client) endpoint {
+	var e endpoint
+	if local, ok := c.Guard.LocalAddr().(*net.TCPAddr); ok {
+		e = endpoint{local.IP.String(), local.Port}
+	}
+	// A client that came by name will check the certificate against the host that it is told.
+	if secured, ok := c.Guard.Conn.(*tls.Conn); ok {
+		if name := secured.ConnectionState().ServerName; hostName.MatchString(name) {
+			e.host = name
+		}
+	}
+	host, port, _ := net.SplitHostPort(c.Snapshot.Config.Announce)
+	if host != "" && !net.ParseIP(host).IsUnspecified() {
+		e.host = host
+	}
+	if n, _ := strconv.Atoi(port); n != 0 {
+		e.port = n
+	}
+	return e
+}
+
+// String is Redis's form, which has no brackets around an IPv6 address.
+func (e endpoint) String() string { return e.host + ":" + strconv.Itoa(e.port) }
+
+// nodeID outlasts a restart, as a real node's does, and is the same for sidecars that share an address.
+func (e endpoint) nodeID() string { return fmt.Sprintf("%x", sha1.Sum([]byte("atomgate "+e.String()))) }
+
+// atEndpoint makes a handler of a function that describes the node.
+func atEndpoint(describe func(*Client, endpoint)) handler {
+	return func(c *Client, _ *gate.Request) error {
+		e := endpointOf(c)
+		if e.port == 0 {
+			return errNoEndpoint
+		}
+		describe(c, e)
+		return nil
+	}
+}
+
+// clusterSlots has the form of Redis 6.2, which every client reads.
+func clusterSlots(c *Client, e endpoint) {
+	w := &c.Out
+	w.Array(1)
+	w.Array(3)
+	w.Int(0)
+	w.Int(lastSlot)
+	w.Array(3)
+	w.String(e.host)
+	w.Int(int64(e.port))
+	w.String(e.nodeID())
+}
+
+func clusterShards(c *Client, e endpoint) {
+	portField := "port"
+	if c.Snapshot.TLS != nil {
+		portField = "tls-port"
+	}
+	w := &c.Out
+	w.Array(1)
+	w.Map(2)
+	w.String("slots")
+	w.Array(2)
+	w.Int(0)
+	w.Int(lastSlot)
+	w.String("nodes")
+	w.Array(1)
+	w.Map(7)
+	writeText(w, "id", e.nodeID())
+	writeInt(w, portField, int64(e.port))
+	writeText(w, "ip", e.host)
+	writeText(w, "endpoint", e.host)
+	writeText(w, "role", "master")
+	writeInt(w, "replication-offset", 0)
+	writeText(w, "health", "online")
+}
+
+// clusterNodes gives 0 as the port of the cluster bus, since there is none.
+func clusterNodes(c *Client, e endpoint) {
+	c.Out.Verbatim(fmt.Sprintf("%s %s@0 myself,master - 0 0 1 connected 0-%d\n", e.nodeID(), e, lastSlot))
+}
+
+func clusterMyID(c *Client, _ *gate.Request) error {
+	c.Out.String(endpointOf(c).nodeID())
+	return nil
+}
+
+// clusterInfo fails only with /readyz: some clients send nothing to a failed cluster, and the live shards still serve.
+func clusterInfo(c *Client, _ *gate.Request) error {
+	state, served := "ok", keyslot.Count
+	if c.Upstream.Ready() != nil {
+		state, served = "fail", 0
+	}
+	c.Out.Verbatim(strings.Join([]string{
+		"cluster_state:" + state,
+		"cluster_slots_assigned:" + strconv.Itoa(keyslot.Count),
+		"cluster_slots_ok:" + strconv.Itoa(served),
+		"cluster_slots_pfail:0",
+		"cluster_slots_fail:" + strconv.Itoa(keyslot.Count-served),
+		"cluster_known_nodes:1",
+		"cluster_size:1",
+		"cluster_current_epoch:1",
+		"cluster_my_epoch:1",
+		"cluster_stats_messages_sent:0",
+		"cluster_stats_messages_received:0",
+		"",
+	}, "\r\n"))
+	return nil
+}
+
+func clusterKeySlot(c *Client, r *gate.Request) error {
+	c.Out.Int(int64(keyslot.Of(r.Args[2])))
+	return nil
+}
+
+// acceptReadMode answers READONLY and READWRITE. They only permit reads from a replica, and a master's are as good.
+func acceptReadMode(c *Client, _ *gate.Request) error {
+	c.Out.Status("OK")
+	return nil
+}
