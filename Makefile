@@ -6,7 +6,7 @@ BENCH_FLAGS ?=
 # A commit, or a binary, that bench runs beside the sidecar.
 RELEASE ?=
 
-.PHONY: build test test-compat test-matrix test-faults bench dist redis
+.PHONY: build test test-compat test-apps test-matrix test-faults bench dist redis
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/atomgate
@@ -16,6 +16,13 @@ test: redis
 
 test-compat: redis
 	ATOMGATE_TEST_REQUIRE=1 go test -count=1 ./tests/compat
+
+# The newer redis-py, which has a cache, gets an environment of its own.
+test-apps: redis
+	python3 -m venv bin/python
+	bin/python/bin/pip install -q 'redis>=7,<8'
+	ATOMGATE_TEST_APPS=1 ATOMGATE_TEST_PYTHON="$(CURDIR)/bin/python/bin/python" ATOMGATE_TEST_REQUIRE=1 ATOMGATE_TEST_REQUIRE_TOOLS=1 \
+		go test -count=1 -timeout 20m -v ./tests/apps
 
 test-matrix:
 	@test -n "$(ATOMGATE_TEST_SERVERS)" || { echo "set ATOMGATE_TEST_SERVERS to the paths of the servers to test" >&2; exit 2; }

@@ -99,7 +99,7 @@ func wordFor(n *node, err error) error {
 		return err
 	}
 	j := job{node: n, state: notRun, cause: err}
-	return errs.Unavailable(j.why())
+	return errs.Unavailable(n.up.forClients(j.why()))
 }
 
 // Addrs names the masters that there are links to.
