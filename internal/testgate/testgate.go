@@ -136,3 +136,11 @@ func (g *Gate) Metric(t testing.TB, series string) float64 {
 	}
 	return 0
 }
+
+// AwaitMore runs act, and waits until that has raised a series.
+func (g *Gate) AwaitMore(t testing.TB, series string, act func()) {
+	t.Helper()
+	before := g.Metric(t, series)
+	act()
+	testredis.Eventually(t, series+" to rise", func() bool { return g.Metric(t, series) > before })
+}

@@ -22,17 +22,17 @@ func TestOnACluster(t *testing.T) {
 	t.Run("a client that has long been blocked follows its slot", func(t *testing.T) {
 		slot, owner, other := locate(t, "q")
 		popper, mover := gate.Dial(t), gate.Dial(t)
-		send(popper, "BLPOP {q}a 0", "INCR {q}n")
-		send(mover, "BLMOVE {q}b {q}b LEFT RIGHT 3600")
-		awaitBlocked(t, owner, 2)
+		popper.SendAll("BLPOP {q}a 0", "INCR {q}n")
+		mover.SendAll("BLMOVE {q}b {q}b LEFT RIGHT 3600")
+		testredis.AwaitBlocked(t, owner, 2)
 		time.Sleep(hasty * 3 / 2)
 		testredis.Must(t, cluster.MigrateSlot(slot, other))
 
 		c := gate.Dial(t)
 		c.Expect("1", "RPUSH", "{q}a", "job")
 		c.Expect("1", "RPUSH", "{q}b", "job")
-		expect(t, popper, `["{q}a" "job"]`, "1")
-		expect(t, mover, `"job"`)
+		popper.ExpectAll(t, `["{q}a" "job"]`, "1")
+		mover.ExpectAll(t, `"job"`)
 	})
 
 	t.Run("a subscriber whose slot moves is closed", func(t *testing.T) {

@@ -68,7 +68,7 @@ func TestBlockedClientsLeaveRoomInRedis(t *testing.T) {
 		expectServed(t, gate, "bystander")
 		value := filler(2 * mib)
 		c.Expect("OK", "SET", "large", value)
-		exchange{encode("GET large"), bulk(value)}.run(t, c)
+		exchange{testredis.Pipeline("GET large"), bulk(value)}.run(t, c)
 	})
 
 	t.Run("after a stall", func(t *testing.T) {
@@ -82,15 +82,15 @@ func TestBlockedClientsLeaveRoomInRedis(t *testing.T) {
 		testredis.Must(t, server.Pause())
 		victims := dialMany(t, gate, 8)
 		for i, c := range victims {
-			send(c, []string{"INCR n", "GET n"}[i%2])
+			c.SendAll([]string{"INCR n", "GET n"}[i%2])
 		}
 		for _, c := range victims {
 			c.ExpectNext("-UN...")
 		}
 		testredis.Must(t, server.Resume())
 		letWorkersGoFirst()
-		await(t, victims[0], "OK", "SET", "k", "v")
-		await(t, victims[0], `"v"`, "GET", "k")
+		victims[0].Await(t, "OK", "SET", "k", "v")
+		victims[0].Await(t, `"v"`, "GET", "k")
 		expectServed(t, gate, "after")
 	})
 }

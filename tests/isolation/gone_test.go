@@ -65,7 +65,7 @@ func block(t *testing.T, gate *testgate.Gate, server *launch.Server, key string)
 	t.Helper()
 	worker := gate.Dial(t)
 	worker.Send("BLPOP", key, "0")
-	awaitBlocked(t, server, 1)
+	testredis.AwaitBlocked(t, server, 1)
 	return worker
 }
 
@@ -130,18 +130,18 @@ func TestOneSilentLinkHasTheIdleOnesChecked(t *testing.T) {
 	var workers []*testredis.Client
 	for range clients {
 		worker := gate.Dial(t)
-		send(worker, "INCR n", "BLPOP jobs 0")
+		worker.SendAll("INCR n", "BLPOP jobs 0")
 		workers = append(workers, worker)
 	}
-	awaitBlocked(t, server, clients)
+	testredis.AwaitBlocked(t, server, clients)
 	direct.Int(strings.Fields("RPUSH jobs" + strings.Repeat(" job", 2*clients))...)
 	for _, worker := range workers {
-		expect(t, worker, "...", `["jobs" "job"]`)
+		worker.ExpectAll(t, "...", `["jobs" "job"]`)
 	}
 
 	relay.CutSilently()
 	workers[0].Do("INCR", "n") // This one may be sent on a dead link, since nothing has told the sidecar yet.
-	await(t, workers[0], "0", "EXISTS", "nothing")
+	workers[0].Await(t, "0", "EXISTS", "nothing")
 	for _, worker := range workers {
 		worker.Int("INCR", "n")
 		worker.Expect(`["jobs" "job"]`, "BLPOP", "jobs", "0")

@@ -43,45 +43,9 @@ func start(t *testing.T, url string, timeout time.Duration, more ...string) *tes
 	t.Helper()
 	yaml := fmt.Sprintf("upstream: {timeout: %dms}\n%s", timeout.Milliseconds(), strings.Join(more, "\n"))
 	gate := testgate.Start(t, testgate.Options{Upstream: url, YAML: yaml})
-	await(t, gate.Dial(t), "0", "EXISTS", "nothing")
+	gate.Dial(t).Await(t, "0", "EXISTS", "nothing")
 	testredis.Eventually(t, "the first probe", func() bool { return strings.Contains(gate.Log(), "upstream is up") })
 	return gate
-}
-
-// encode joins commands, each given as words, into a pipeline.
-func encode(commands ...string) string {
-	var frames strings.Builder
-	for _, command := range commands {
-		frames.WriteString(testredis.Encode(strings.Fields(command)...))
-	}
-	return frames.String()
-}
-
-func send(c *testredis.Client, commands ...string) { c.Write(encode(commands...)) }
-
-// expect takes the test because a subtest may read from a client of its parent.
-func expect(t *testing.T, c *testredis.Client, replies ...string) {
-	t.Helper()
-	for i, want := range replies {
-		got, err := c.Conn.Read()
-		if err != nil || !got.Matches(want) {
-			t.Fatalf("reply %d:\n got %.300s, error %v\nwant %.300s", i, got, err, want)
-		}
-	}
-}
-
-// await repeats a command until its reply is want.
-func await(t *testing.T, c *testredis.Client, want string, args ...string) {
-	t.Helper()
-	testredis.Eventually(t, fmt.Sprintf("%q to give %s", args, want), func() bool { return c.Do(args...).Matches(want) })
-}
-
-// awaitMore runs act, and waits until that has raised a metric.
-func awaitMore(t *testing.T, gate *testgate.Gate, series string, act func()) {
-	t.Helper()
-	before := gate.Metric(t, series)
-	act()
-	testredis.Eventually(t, series+" to rise", func() bool { return gate.Metric(t, series) > before })
 }
 
 func info(t *testing.T, server *launch.Server, section string) map[string]string {
@@ -89,13 +53,6 @@ func info(t *testing.T, server *launch.Server, section string) map[string]string
 	fields, err := server.Info(section)
 	testredis.Must(t, err)
 	return fields
-}
-
-func awaitBlocked(t *testing.T, server *launch.Server, clients int) {
-	t.Helper()
-	testredis.Eventually(t, fmt.Sprint(clients, " clients to be blocked in Redis"), func() bool {
-		return info(t, server, "clients")["blocked_clients"] == strconv.Itoa(clients)
-	})
 }
 
 // runs returns how often Redis has run the commands, named as INFO commandstats names them.

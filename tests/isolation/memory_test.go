@@ -82,11 +82,11 @@ func TestRepliesLargerThanTheBudget(t *testing.T) {
 	repeated := func(key string, count int) exchange {
 		value := filler(overBudget / count)
 		direct.Expect("OK", "SET", key, value)
-		return exchange{strings.Repeat(encode("GET "+key), count), strings.Repeat(bulk(value), count)}
+		return exchange{strings.Repeat(testredis.Pipeline("GET "+key), count), strings.Repeat(bulk(value), count)}
 	}
 	reads["a pipeline"] = repeated("large", 40)
 	deep := repeated("medium", 511)
-	reads["a write and 511 reads"] = exchange{encode("SET k v") + deep.request, "+OK\r\n" + deep.reply}
+	reads["a write and 511 reads"] = exchange{testredis.Pipeline("SET k v") + deep.request, "+OK\r\n" + deep.reply}
 
 	for name, read := range reads {
 		t.Run(name, func(t *testing.T) {
@@ -111,7 +111,7 @@ func TestRequestsLargerThanTheBudget(t *testing.T) {
 	const pieces = overBudget / mib
 	piece := testredis.Encode("SET", "k", filler(mib))
 	transaction := exchange{
-		encode("MULTI") + strings.Repeat(piece, pieces) + encode("EXEC"),
+		testredis.Pipeline("MULTI") + strings.Repeat(piece, pieces) + testredis.Pipeline("EXEC"),
 		"+OK\r\n" + strings.Repeat("+QUEUED\r\n", pieces) + fmt.Sprintf("*%d\r\n", pieces) + strings.Repeat("+OK\r\n", pieces),
 	}
 	for name, test := range map[string]struct {
@@ -141,7 +141,7 @@ func TestClientMayWriteAllBeforeItReads(t *testing.T) {
 	gate := start(t, testredis.Server(t).URL(), patient)
 	value := filler(256 * kib)
 	const count = 64
-	request := strings.Repeat(testredis.Encode("SET", "k", value)+encode("GET k"), count)
+	request := strings.Repeat(testredis.Encode("SET", "k", value)+testredis.Pipeline("GET k"), count)
 	exchange{request, strings.Repeat("+OK\r\n"+bulk(value), count)}.run(t, narrow(t, gate.Dial(t)))
 }
 
@@ -159,8 +159,8 @@ func TestSlowReaderSlowsOnlyItself(t *testing.T) {
 	resume := make(chan struct{})
 	work := newBackground(t)
 	for _, read := range []exchange{
-		{encode("GET huge"), bulk(huge)},
-		{strings.Repeat(encode("GET large"), count), strings.Repeat(bulk(large), count)},
+		{testredis.Pipeline("GET huge"), bulk(huge)},
+		{strings.Repeat(testredis.Pipeline("GET large"), count), strings.Repeat(bulk(large), count)},
 	} {
 		c := narrow(t, gate.Dial(t))
 		c.Write(read.request)
@@ -169,7 +169,7 @@ func TestSlowReaderSlowsOnlyItself(t *testing.T) {
 	}
 	for began, round := time.Now(), 0; time.Since(began) < stuckAfter*3/2; round++ {
 		expectServed(t, gate, strconv.Itoa(round))
-		exchange{encode("GET large"), bulk(large)}.run(t, gate.Dial(t))
+		exchange{testredis.Pipeline("GET large"), bulk(large)}.run(t, gate.Dial(t))
 		time.Sleep(stuckAfter / 8)
 	}
 	close(resume)
@@ -202,7 +202,7 @@ func TestLargestStuckClientIsDropped(t *testing.T) {
 	idle, small, huge := gate.Dial(t), gate.Dial(t), gate.Dial(t)
 	idle.Expect("PONG", "PING")
 	// The small one has been stuck for longer, so only size can single out the other.
-	awaitMore(t, gate, memoryUsed, func() { small.Write(smallSet[:mib/2]) })
+	gate.AwaitMore(t, memoryUsed, func() { small.Write(smallSet[:mib/2]) })
 	huge.Write(hugeSet[:overBudget-mib])
 	testredis.Eventually(t, "the budget to be used up", func() bool { return gate.Metric(t, memoryUsed) >= overBudget-mib })
 	time.Sleep(stuckAfter * 5 / 4)

@@ -17,12 +17,12 @@ import (
 func lightWork(id string) []exchange {
 	key := func(n int) string { return fmt.Sprintf("%s:%d", id, n) }
 	return []exchange{
-		{encode("INCR " + key(0)), ":1\r\n"},
-		{encode("STRLEN " + key(1)), ":0\r\n"},
-		{encode("TRYSPIN " + key(2)), ":1\r\n"},
-		{encode("STRLEN "+key(3), "INCR "+key(3)), ":0\r\n:1\r\n"},
-		{encode("INCR "+key(4), "STRLEN "+key(4)), ":1\r\n:1\r\n"},
-		{encode("MULTI", "INCR "+key(5), "STRLEN "+key(5), "EXEC"), "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n:1\r\n:1\r\n"},
+		{testredis.Pipeline("INCR " + key(0)), ":1\r\n"},
+		{testredis.Pipeline("STRLEN " + key(1)), ":0\r\n"},
+		{testredis.Pipeline("TRYSPIN " + key(2)), ":1\r\n"},
+		{testredis.Pipeline("STRLEN "+key(3), "INCR "+key(3)), ":0\r\n:1\r\n"},
+		{testredis.Pipeline("INCR "+key(4), "STRLEN "+key(4)), ":1\r\n:1\r\n"},
+		{testredis.Pipeline("MULTI", "INCR "+key(5), "STRLEN "+key(5), "EXEC"), "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n:1\r\n:1\r\n"},
 	}
 }
 
@@ -82,18 +82,18 @@ func TestRepliesThatOverflowOnlyTogether(t *testing.T) {
 	const clients = 12
 	value := filler(256 * kib)
 	large := bulk(value)
-	write := exchange{encode("GETEX large PERSIST"), large}
-	script := exchange{encode("EVAL return(redis.call('GET',KEYS[1])) 1 large"), large}
+	write := exchange{testredis.Pipeline("GETEX large PERSIST"), large}
+	script := exchange{testredis.Pipeline("EVAL return(redis.call('GET',KEYS[1])) 1 large"), large}
 	for name, test := range map[string]struct {
 		exchange
 		// Where Redis hides its limit, a client's first large reply to a write cannot be foreseen.
 		hidden bool
 	}{
-		"a read":               {exchange: exchange{encode("GET large"), large}},
-		"a write, then a read": {exchange: exchange{encode("SET k v", "GET large"), "+OK\r\n" + large}},
-		"a read, then a write": {exchange: exchange{encode("GET large", "SET k v"), large + "+OK\r\n"}},
+		"a read":               {exchange: exchange{testredis.Pipeline("GET large"), large}},
+		"a write, then a read": {exchange: exchange{testredis.Pipeline("SET k v", "GET large"), "+OK\r\n" + large}},
+		"a read, then a write": {exchange: exchange{testredis.Pipeline("GET large", "SET k v"), large + "+OK\r\n"}},
 		"a transaction": {exchange: exchange{
-			encode("MULTI", "SET {large}k v", "GET large", "EXEC"), "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n+OK\r\n" + large,
+			testredis.Pipeline("MULTI", "SET {large}k v", "GET large", "EXEC"), "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n+OK\r\n" + large,
 		}},
 		"a write":                             {exchange: write},
 		"a script":                            {exchange: script},
@@ -130,7 +130,7 @@ func TestModestRepliesToWritesDoNotAddUp(t *testing.T) {
 	server, direct := serverWithOutputLimit(t)
 	hideLimit(direct)
 	job := filler(100 * kib)
-	pop := exchange{encode("LPOP jobs"), bulk(job)}
+	pop := exchange{testredis.Pipeline("LPOP jobs"), bulk(job)}
 	gate := start(t, server.URL(), patient)
 	workers := dialMany(t, gate, 24)
 	for _, c := range workers {
@@ -182,10 +182,10 @@ func expectFailure(t *testing.T, c *testredis.Client) {
 
 func TestReplyOverRedisLimitFailsOnlyItsClient(t *testing.T) {
 	for name, request := range map[string]string{
-		"a read":               encode("HGET huge field"),
-		"a write, then a read": encode("INCR writes", "HGET huge field"),
-		"a read, then a write": encode("HGET huge field", "INCR writes"),
-		"a transaction":        encode("MULTI", "INCR {huge}writes", "HGET huge field", "EXEC"),
+		"a read":               testredis.Pipeline("HGET huge field"),
+		"a write, then a read": testredis.Pipeline("INCR writes", "HGET huge field"),
+		"a read, then a write": testredis.Pipeline("HGET huge field", "INCR writes"),
+		"a transaction":        testredis.Pipeline("MULTI", "INCR {huge}writes", "HGET huge field", "EXEC"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, direct := serverWithOutputLimit(t)
@@ -213,7 +213,7 @@ func TestRequestOverRedisLimitFailsOnlyItsClient(t *testing.T) {
 	for name, test := range map[string]struct{ limit, request string }{
 		"a value":          {"--proto-max-bulk-len", set},
 		"a read's key":     {"--proto-max-bulk-len", testredis.Encode("GET", value)},
-		"a transaction":    {"--proto-max-bulk-len", encode("MULTI") + set + encode("EXEC")},
+		"a transaction":    {"--proto-max-bulk-len", testredis.Pipeline("MULTI") + set + testredis.Pipeline("EXEC")},
 		"the query buffer": {"--client-query-buffer-limit", set},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -262,7 +262,7 @@ func TestOrderHoldsAcrossSizes(t *testing.T) {
 		for _, size := range slices.Repeat([]int{1, mib + kib, 2, 100 * kib, 3, 20 * kib}, 2) {
 			value := filler(size)
 			request.WriteString(testredis.Encode("SET", key, value))
-			request.WriteString(encode("GET "+key, "APPEND "+key+" !", "MULTI", "GETDEL "+key, "EXEC", "EXISTS "+key))
+			request.WriteString(testredis.Pipeline("GET "+key, "APPEND "+key+" !", "MULTI", "GETDEL "+key, "EXEC", "EXISTS "+key))
 			fmt.Fprintf(&reply, "+OK\r\n%s:%d\r\n+OK\r\n+QUEUED\r\n*1\r\n%s:0\r\n", bulk(value), size+1, bulk(value+"!"))
 		}
 		work.exchange(gate.Dial(t), request.String(), reply.String())

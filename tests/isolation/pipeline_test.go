@@ -22,7 +22,7 @@ func alternating(id string) exchange {
 		player := fmt.Sprintf("%s:%d", id, i)
 		commands = append(commands, "TRYSPIN "+player, "HINCRBY {"+player+"}:stats attempts 1")
 	}
-	return exchange{encode(commands...), strings.Repeat(":1\r\n", 2*pairs)}
+	return exchange{testredis.Pipeline(commands...), strings.Repeat(":1\r\n", 2*pairs)}
 }
 
 func transactions(id string, count int) exchange {
@@ -31,7 +31,7 @@ func transactions(id string, count int) exchange {
 		player := fmt.Sprintf("%s:%d", id, i)
 		commands = append(commands, "MULTI", "TRYSPIN "+player, "HINCRBY {"+player+"}:stats attempts 1", "EXEC")
 	}
-	return exchange{encode(commands...), strings.Repeat("+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n:1\r\n:1\r\n", count)}
+	return exchange{testredis.Pipeline(commands...), strings.Repeat("+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n:1\r\n:1\r\n", count)}
 }
 
 func TestDeepPipelineSendsLittle(t *testing.T) {
@@ -79,7 +79,7 @@ func TestPipelineIsSentWithoutWaitingForReplies(t *testing.T) {
 			// The start of a pipeline may go as a batch of its own, before the rest has been read. A pipeline
 			// that waits behind a blocked command is read whole.
 			c.Send("BLPOP", "go", "0")
-			awaitBlocked(t, server, 1)
+			testredis.AwaitBlocked(t, server, 1)
 			pipeline := test.build("held")
 			trap := relay.HoldReply("{held:0}")
 			c.Write(pipeline.request)
@@ -130,8 +130,8 @@ func TestEvictedScriptsDoNotBreakOwnCommands(t *testing.T) {
 		for round := range 2 {
 			alternating(fmt.Sprint("a", round)).run(t, c)
 			transactions(fmt.Sprint("t", round), 2).run(t, c)
-			send(direct, evals()...)
-			expect(t, direct, zeros...)
+			direct.SendAll(evals()...)
+			direct.ExpectAll(t, zeros...)
 		}
 		if info(t, server, "stats")["evicted_scripts"] == "0" {
 			t.Error("no script was evicted, so this test shows nothing")
@@ -140,14 +140,14 @@ func TestEvictedScriptsDoNotBreakOwnCommands(t *testing.T) {
 	t.Run("within a pipeline", func(t *testing.T) {
 		c := gate.Dial(t)
 		own := []string{"COUNTER.INCR p", "GET {p}:counter"}
-		send(c, slices.Concat(own, evals(), own)...)
-		expect(t, c, slices.Concat([]string{"1", `"1"`}, zeros, []string{"2", `"2"`})...)
+		c.SendAll(slices.Concat(own, evals(), own)...)
+		c.ExpectAll(t, slices.Concat([]string{"1", `"1"`}, zeros, []string{"2", `"2"`})...)
 	})
 	t.Run("within a transaction", func(t *testing.T) {
 		c := gate.Dial(t)
-		send(c, slices.Concat([]string{"MULTI", "COUNTER.INCR t"}, evals(), []string{"COUNTER.INCR t", "EXEC"})...)
-		expect(t, c, "OK")
-		expect(t, c, slices.Repeat([]string{"QUEUED"}, flood+2)...)
+		c.SendAll(slices.Concat([]string{"MULTI", "COUNTER.INCR t"}, evals(), []string{"COUNTER.INCR t", "EXEC"})...)
+		c.ExpectAll(t, "OK")
+		c.ExpectAll(t, slices.Repeat([]string{"QUEUED"}, flood+2)...)
 		if last := c.Read().Elems[flood+1]; !last.Matches("2") {
 			t.Fatalf("the second call got %v, want 2", last)
 		}

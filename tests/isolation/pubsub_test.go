@@ -60,7 +60,7 @@ func TestFailedSaveSparesSubscribers(t *testing.T) {
 	testredis.Must(t, os.Mkdir(filepath.Join(dir, "dump.rdb"), 0o700))
 	direct.Expect("OK", "CONFIG", "SET", "save", "3600 1000000")
 	testredis.Must(t, direct.Do("BGSAVE").Err())
-	await(t, direct, "-MISCONF ...", "PING")
+	direct.Await(t, "-MISCONF ...", "PING")
 
 	gate.Dial(t).Play(`
 		SET k v => -MISCONF ...

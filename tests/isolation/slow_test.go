@@ -25,9 +25,9 @@ func largeReads(direct *testredis.Client, key string, size int) map[string]excha
 	direct.Expect("OK", "SET", key, value)
 	list := storeList(direct, key+":list", size)
 	return map[string]exchange{
-		"a string":      {encode("GET " + key), bulk(value)},
-		"a list":        {encode("LRANGE " + key + ":list 0 -1"), list},
-		"a transaction": {encode("MULTI", "SET {"+key+"}k v", "GET "+key, "EXEC"), "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n+OK\r\n" + bulk(value)},
+		"a string":      {testredis.Pipeline("GET " + key), bulk(value)},
+		"a list":        {testredis.Pipeline("LRANGE " + key + ":list 0 -1"), list},
+		"a transaction": {testredis.Pipeline("MULTI", "SET {"+key+"}k v", "GET "+key, "EXEC"), "+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n+OK\r\n" + bulk(value)},
 	}
 }
 
@@ -86,7 +86,7 @@ func TestTimeoutMeasuresLackOfProgress(t *testing.T) {
 	const rate = mib / 2
 	value := filler(rate * 5)
 	for name, transfer := range map[string]exchange{
-		"replies":  {encode("GET large"), bulk(value)},
+		"replies":  {testredis.Pipeline("GET large"), bulk(value)},
 		"requests": {testredis.Encode("SET", "large", value), "+OK\r\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -130,14 +130,14 @@ func TestHalfDeliveredReplyClosesTheClient(t *testing.T) {
 	halfRead := func(t *testing.T, gate *testgate.Gate, relay *testredis.Relay, read exchange, breakLink func()) {
 		c := gate.Dial(t)
 		trap := relay.HoldReplyAfter("large", 2*mib)
-		c.Write(read.request + encode("PING"))
+		c.Write(read.request + testredis.Pipeline("PING"))
 		expectBytes(t, c, read.reply[:kib])
 		trap.Wait()
 		breakLink()
 		if err := receive(c, read.reply[kib:]); !isClosed(err) {
 			t.Fatalf("got error %v, want a part of the reply and a closed connection", err)
 		}
-		await(t, gate.Dial(t), "0", "EXISTS", "nothing")
+		gate.Dial(t).Await(t, "0", "EXISTS", "nothing")
 	}
 	for name, read := range reads {
 		t.Run("the link is cut in "+name, func(t *testing.T) {

@@ -23,7 +23,7 @@ func queueForLock(t *testing.T, gate *testgate.Gate, tokens ...string) (waiters 
 	gate.Dial(t).Int("LOCK.ACQUIRE", "job", "holder", "1h")
 	for _, token := range tokens {
 		waiter := gate.Dial(t)
-		awaitMore(t, gate, "atomgate_lock_waiters", func() { waiter.Send("LOCK.ACQUIRE", "job", token, "1h", "WAIT", "1h") })
+		gate.AwaitMore(t, "atomgate_lock_waiters", func() { waiter.Send("LOCK.ACQUIRE", "job", token, "1h", "WAIT", "1h") })
 		waiters = append(waiters, waiter)
 	}
 	return waiters
@@ -69,32 +69,32 @@ func testStall(t *testing.T, server *launch.Server, gate *testgate.Gate, stall, 
 	var workers []*testredis.Client
 	for range jobs {
 		worker := gate.Dial(t)
-		send(worker, "BLPOP jobs 0", "SADD done job")
+		worker.SendAll("BLPOP jobs 0", "SADD done job")
 		workers = append(workers, worker)
 	}
 	consumer := gate.Dial(t)
-	send(consumer, "XREADGROUP GROUP group me NOACK BLOCK 0 STREAMS stream >")
-	awaitBlocked(t, server, jobs+1)
+	consumer.SendAll("XREADGROUP GROUP group me NOACK BLOCK 0 STREAMS stream >")
+	testredis.AwaitBlocked(t, server, jobs+1)
 	quiet := subscribe(t, gate, "news")
 	pinging := subscribe(t, gate, "pinged")
 	growing := subscribe(t, gate, "first")
 	waiters := queueForLock(t, gate, "a", "b", "c")
 
 	stall()
-	send(direct, "RPUSH jobs"+strings.Repeat(" job", jobs), "XADD stream 1-1 k v", "PUBLISH news meanwhile")
+	direct.SendAll("RPUSH jobs"+strings.Repeat(" job", jobs), "XADD stream 1-1 k v", "PUBLISH news meanwhile")
 	pinging.Send("PING")
 	growing.Send("SUBSCRIBE", "second")
 	outlast(gate.Dial(t))
 	resume()
-	expect(t, direct, fmt.Sprint(jobs), `"1-1"`, "...")
-	await(t, gate.Dial(t), "0", "EXISTS", "nothing")
-	send(direct, "PUBLISH pinged later", "PUBLISH first later")
+	direct.ExpectAll(t, fmt.Sprint(jobs), `"1-1"`, "...")
+	gate.Dial(t).Await(t, "0", "EXISTS", "nothing")
+	direct.SendAll("PUBLISH pinged later", "PUBLISH first later")
 
 	t.Run("a blocked client gets its element", func(t *testing.T) {
 		for _, worker := range workers {
-			expect(t, worker, `["jobs" "job"]`)
+			worker.ExpectAll(t, `["jobs" "job"]`)
 		}
-		expect(t, consumer, `[["stream" [["1-1" ["k" "v"]]]]]`)
+		consumer.ExpectAll(t, `[["stream" [["1-1" ["k" "v"]]]]]`)
 	})
 	t.Run("and its next command is served", func(t *testing.T) {
 		for _, worker := range workers {
@@ -102,7 +102,7 @@ func testStall(t *testing.T, server *launch.Server, gate *testgate.Gate, stall, 
 		}
 	})
 	t.Run("a subscriber keeps its feed", func(t *testing.T) {
-		expect(t, quiet, message)
+		quiet.ExpectAll(t, message)
 	})
 	t.Run("also one that pings", func(t *testing.T) {
 		expectInAnyOrder(t, pinging, `["pong" ""]`, `["message" "pinged" "later"]`)
@@ -121,9 +121,9 @@ func expectInAnyOrder(t *testing.T, c *testredis.Client, one, other string) {
 	got, err := c.Conn.Read()
 	switch {
 	case got.Matches(one):
-		expect(t, c, other)
+		c.ExpectAll(t, other)
 	case got.Matches(other):
-		expect(t, c, one)
+		c.ExpectAll(t, one)
 	default:
 		t.Fatalf("got %v and error %v, want %s or %s", got, err, one, other)
 	}
@@ -137,24 +137,24 @@ func TestLongScriptCostsNothing(t *testing.T) {
 	direct := testredis.Dial(t, server.Addr())
 	worker := gate.Dial(t)
 	worker.Send("BLPOP", "jobs", "0")
-	awaitBlocked(t, server, 1)
+	testredis.AwaitBlocked(t, server, 1)
 	pinging := subscribe(t, gate, "news")
 	waiters := queueForLock(t, gate, "a", "b")
 
 	hog.Send("EVAL", "while true do end", "0")
-	await(t, direct, "-BUSY ...", "PING")
+	direct.Await(t, "-BUSY ...", "PING")
 	pinging.Send("PING")
 	time.Sleep(hasty * 3 / 2)
 	direct.Expect("OK", "SCRIPT", "KILL")
 	hog.ExpectNext("-ERR ...")
-	send(direct, "RPUSH jobs job", "PUBLISH news later")
+	direct.SendAll("RPUSH jobs job", "PUBLISH news later")
 
 	t.Run("a blocked client gets its element", func(t *testing.T) {
-		expect(t, worker, `["jobs" "job"]`)
+		worker.ExpectAll(t, `["jobs" "job"]`)
 	})
 	t.Run("a subscriber that pings keeps its feed", func(t *testing.T) {
 		// Redis answers the PING with BUSY, and the sidecar may pass that on or not.
-		expect(t, pinging, "...", `["message" "news" "later"]`)
+		pinging.ExpectAll(t, "...", `["message" "news" "later"]`)
 	})
 	t.Run("a waiter keeps its place", func(t *testing.T) {
 		expectTurns(t, gate, waiters, "a", "b")

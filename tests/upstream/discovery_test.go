@@ -61,7 +61,7 @@ func TestSeeds(t *testing.T) {
 
 	single := testredis.Server(t).Addr()
 	c := startWith(t, "redis://"+dead+"?addr="+single, "timeout: "+brief).Dial(t)
-	await(t, c, "-UNAVAILABLE ..."+single+" is not a node of a cluster...", "GET", "k")
+	c.Await(t, "-UNAVAILABLE ..."+single+" is not a node of a cluster...", "GET", "k")
 }
 
 func TestClusterOnAUnixSocket(t *testing.T) {
@@ -74,7 +74,7 @@ func TestClusterOnAUnixSocket(t *testing.T) {
 	}
 	direct := testredis.Dial(t, seed.Addr())
 	direct.Expect("OK", slots...)
-	await(t, direct, "nil", "GET", "a")
+	direct.Await(t, "nil", "GET", "a")
 	// A node that is alone announces no host.
 	expectEveryShard(startWith(t, "unix://"+socket, "timeout: "+patient).Dial(t))
 
@@ -128,13 +128,13 @@ func TestMastersOnOnePortThatAnnounceNoHost(t *testing.T) {
 	if slices.ContainsFunc(shards, func(shard *launch.Server) bool { return ask(t, shard, "DBSIZE") != "1" }) {
 		t.Error("a shard was skipped")
 	}
-	await(t, start(t, url, brief).Dial(t), "-UNAVAILABLE ...names no host...cluster-preferred-endpoint-type...", "INCR", "n")
+	start(t, url, brief).Dial(t).Await(t, "-UNAVAILABLE ...names no host...cluster-preferred-endpoint-type...", "INCR", "n")
 
 	nameless := peer(t, shards[0].Addr(), func(self string, args []string) string {
 		master := announced{host: "?", port: announce(self).port}
 		return asCluster(args, master, master)
 	})
-	await(t, start(t, "redis://"+nameless, brief).Dial(t), "-UNAVAILABLE ...cannot be told apart...", "DBSIZE")
+	start(t, "redis://"+nameless, brief).Dial(t).Await(t, "-UNAVAILABLE ...cannot be told apart...", "DBSIZE")
 }
 
 func TestSentinelThatNamesADeadMaster(t *testing.T) {

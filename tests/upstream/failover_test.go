@@ -36,7 +36,7 @@ func TestSentinelPromotionIsFollowed(t *testing.T) {
 	group := testredis.Sentinel(t)
 	c := startOnSentinels(t, patient, group.Addrs()...).Dial(t)
 	c.Expect("1", "COUNTER.INCR", "n")
-	await(t, testredis.Dial(t, group.Nodes[1].Addr()), `"1"`, "GET", "{n}:counter")
+	testredis.Dial(t, group.Nodes[1].Addr()).Await(t, `"1"`, "GET", "{n}:counter")
 
 	// The old master goes on taking writes, so no error tells the sidecar to look.
 	heir, err := group.Failover()
@@ -100,23 +100,23 @@ func TestOneBadShard(t *testing.T) {
 	waiting, impatient := start(t, cluster.URL(), patient), start(t, cluster.URL(), hasty)
 	stuck, bystander, c := waiting.Dial(t), waiting.Dial(t), impatient.Dial(t)
 	stuck.Expect("1", "INCR", "a")
-	await(t, c, `"1"`, "GET", "a")
+	c.Await(t, `"1"`, "GET", "a")
 
 	// The bystander is served while a write to the hung shard is still waiting.
 	testredis.Must(t, bad.Pause())
-	awaitMore(t, waiting, "atomgate_lane_depth", func() { stuck.Send("INCR", "a") })
+	waiting.AwaitMore(t, "atomgate_lane_depth", func() { stuck.Send("INCR", "a") })
 	bystander.Expect("1", "INCR", "b")
 	c.Expect("-UN...", "SET", "{a}hung", "1")
 	awaitDown(t, impatient, bad)
 	c.Expect("-UNAVAILABLE ...", "INCR", "a")
 	testredis.Must(t, bad.Resume())
 	stuck.ExpectNext("2")
-	await(t, c, `"2"`, "GET", "a")
+	c.Await(t, `"2"`, "GET", "a")
 
 	bad.Kill()
 	awaitDown(t, impatient, bad)
 	testredis.Eventually(t, "a pipeline to be served in part", func() bool {
-		send(c, "INCR a", "GET b")
+		c.SendAll("INCR a", "GET b")
 		c.ExpectNext("-UNAVAILABLE ...")
 		return c.Read().Matches(`"1"`)
 	})
@@ -140,5 +140,5 @@ func TestAWriteToAReplicaSaysSo(t *testing.T) {
 	})
 	c := start(t, "redis://"+addr, hasty).Dial(t)
 	defer close(over)
-	await(t, c, "-UNAVAILABLE ...READONLY...", "INCR", "n")
+	c.Await(t, "-UNAVAILABLE ...READONLY...", "INCR", "n")
 }

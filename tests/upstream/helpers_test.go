@@ -46,38 +46,6 @@ commands:
 	})
 }
 
-// send writes commands, each given as words, in one piece.
-func send(c *testredis.Client, commands ...string) {
-	var frames strings.Builder
-	for _, command := range commands {
-		frames.WriteString(testredis.Encode(strings.Fields(command)...))
-	}
-	c.Write(frames.String())
-}
-
-func expect(t *testing.T, c *testredis.Client, replies ...string) {
-	t.Helper()
-	for i, want := range replies {
-		if got := c.Read(); !got.Matches(want) {
-			t.Fatalf("reply %d:\n got %v\nwant %s", i, got, want)
-		}
-	}
-}
-
-// await repeats a command until its reply is want.
-func await(t *testing.T, c *testredis.Client, want string, args ...string) {
-	t.Helper()
-	testredis.Eventually(t, fmt.Sprintf("%q to give %s", args, want), func() bool { return c.Do(args...).Matches(want) })
-}
-
-// awaitMore runs act, and waits until that has raised a metric.
-func awaitMore(t *testing.T, gate *testgate.Gate, series string, act func()) {
-	t.Helper()
-	before := gate.Metric(t, series)
-	act()
-	testredis.Eventually(t, series+" to rise", func() bool { return gate.Metric(t, series) > before })
-}
-
 func locate(t *testing.T, cluster *launch.Cluster, key string) (slot int, owner, other *launch.Server) {
 	t.Helper()
 	slot, owner, other, err := cluster.Locate(key)

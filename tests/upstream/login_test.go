@@ -60,19 +60,19 @@ func TestOneWordBeforeTheHost(t *testing.T) {
 	expectUser(t, open, "free", "", "free")
 
 	wrong := startWith(t, "redis://nobody@"+guarded.Addr(), "timeout: "+brief)
-	await(t, wrong.Dial(t), "-UNAVAILABLE ...WRONGPASS...", "GET", "k")
+	wrong.Dial(t).Await(t, "-UNAVAILABLE ...WRONGPASS...", "GET", "k")
 }
 
 func TestAPasswordThatHasWorkedNeverBecomesAUserName(t *testing.T) {
 	t.Parallel()
 	server := testredis.Server(t, "--requirepass", "s3cr3t")
 	c := startWith(t, "redis://s3cr3t@"+server.Addr(), "timeout: "+hasty).Dial(t)
-	await(t, c, "nil", "GET", "k")
+	c.Await(t, "nil", "GET", "k")
 	admin := testredis.Dial(t, server.Addr())
 	admin.Expect("OK", "AUTH", "s3cr3t")
 	admin.Expect("OK", "CONFIG", "SET", "requirepass", "rotated")
 	admin.Int("CLIENT", "KILL", "TYPE", "normal")
-	await(t, c, "-UNAVAILABLE ...WRONGPASS...", "GET", "k")
+	c.Await(t, "-UNAVAILABLE ...WRONGPASS...", "GET", "k")
 	if log := admin.Do("ACL", "LOG").Raw; strings.Contains(log, "s3cr3t") {
 		t.Errorf("the ACL LOG has %s", log)
 	}
@@ -120,5 +120,5 @@ func TestSentinelsWithAUser(t *testing.T) {
 
 	startWith(t, "", settings+", username: watcher}, timeout: "+patient).Dial(t).Expect("1", "INCR", "n")
 	c := startWith(t, "", settings+"}, timeout: "+brief).Dial(t)
-	await(t, c, "-UNAVAILABLE ...upstream.sentinel.username...WRONGPASS...", "INCR", "n")
+	c.Await(t, "-UNAVAILABLE ...upstream.sentinel.username...WRONGPASS...", "INCR", "n")
 }

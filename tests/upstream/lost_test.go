@@ -75,8 +75,8 @@ func TestLostReply(t *testing.T) {
 	t.Run("but not after a later write", func(t *testing.T) {
 		c := gate.Dial(t)
 		relay.CutReply("overtaken")
-		send(c, "GET overtaken", "SET overtaken v")
-		expect(t, c, "-UNAVAILABLE ...", "-UNCERTAIN ...")
+		c.SendAll("GET overtaken", "SET overtaken v")
+		c.ExpectAll(t, "-UNAVAILABLE ...", "-UNCERTAIN ...")
 	})
 	t.Run("default go-redis writes twice", func(t *testing.T) {
 		client := redis.NewClient(&redis.Options{Addr: relay.Addr()})
@@ -114,7 +114,7 @@ func TestLateReplyReachesNobody(t *testing.T) {
 	relay, direct := testredis.NewRelay(t, server.Addr()), testredis.Dial(t, server.Addr())
 	gate := start(t, relay.URL(), hasty)
 	c, bystander := gate.Dial(t), gate.Dial(t)
-	await(t, c, "nil", "GET", "ready")
+	c.Await(t, "nil", "GET", "ready")
 
 	trap := relay.HoldReply("belated")
 	c.Expect("-UNCERTAIN ...", "INCRBY", "belated", "777")
@@ -149,26 +149,26 @@ func TestPipelineKeepsItsOrder(t *testing.T) {
 	}
 	before, earlier := pipeline(100)
 	after, later := pipeline(100)
-	send(c, slices.Concat(before, []string{"SCRIPT FLUSH"}, after)...)
-	expect(t, c, slices.Concat(earlier, []string{"OK"}, later)...)
+	c.SendAll(slices.Concat(before, []string{"SCRIPT FLUSH"}, after)...)
+	c.ExpectAll(t, slices.Concat(earlier, []string{"OK"}, later)...)
 
 	// One merged call gets NOSCRIPT, and its callers are sent again.
 	c.Expect("OK", "SCRIPT", "FLUSH")
-	send(c, slices.Repeat([]string{"TRYSPIN p"}, 7)...)
-	expect(t, c, "1", "1", "1", "1", "1", "0", "0")
+	c.SendAll(slices.Repeat([]string{"TRYSPIN p"}, 7)...)
+	c.ExpectAll(t, "1", "1", "1", "1", "1", "0", "0")
 
 	c.Expect("OK", "SCRIPT", "FLUSH")
-	send(c, "MULTI", "COUNTER.INCR m MAX 9", "EXEC", "EVALSHA "+strings.Repeat("0", 40)+" 0")
-	expect(t, c, "OK", "QUEUED", "[1]", "-NOSCRIPT ...")
+	c.SendAll("MULTI", "COUNTER.INCR m MAX 9", "EXEC", "EVALSHA "+strings.Repeat("0", 40)+" 0")
+	c.ExpectAll(t, "OK", "QUEUED", "[1]", "-NOSCRIPT ...")
 
 	// The rest of a pipeline arrives while Redis is down.
 	testredis.Dial(t, server.Addr()).Expect("OK", "SAVE")
 	server.Kill()
 	awaitStatus(t, gate, http.StatusServiceUnavailable)
 	commands, replies := pipeline(100)
-	awaitMore(t, gate, "atomgate_lane_depth", func() { send(c, commands...) })
+	gate.AwaitMore(t, "atomgate_lane_depth", func() { c.SendAll(commands...) })
 	testredis.Must(t, server.Restart(launch.KeepData))
-	expect(t, c, replies...)
+	c.ExpectAll(t, replies...)
 }
 
 func TestUpstreamDownAtStart(t *testing.T) {
@@ -177,14 +177,14 @@ func TestUpstreamDownAtStart(t *testing.T) {
 	server.Kill()
 	gate := start(t, server.URL(), hasty)
 	c := gate.Dial(t)
-	send(c, "TRYSPIN p", "INCR n")
-	expect(t, c, "-UNAVAILABLE ...", "-UNAVAILABLE ...")
+	c.SendAll("TRYSPIN p", "INCR n")
+	c.ExpectAll(t, "-UNAVAILABLE ...", "-UNAVAILABLE ...")
 	awaitStatus(t, gate, http.StatusServiceUnavailable)
 
 	testredis.Must(t, server.Restart(launch.LoseData))
 	awaitStatus(t, gate, http.StatusOK)
-	await(t, c, "0", "EXISTS", "{p}:spins", "n")
-	await(t, c, "1", "TRYSPIN", "p")
+	c.Await(t, "0", "EXISTS", "{p}:spins", "n")
+	c.Await(t, "1", "TRYSPIN", "p")
 }
 
 func TestSelectDuringAnOutageNeverLeadsToAnotherDatabase(t *testing.T) {
@@ -199,9 +199,9 @@ func TestSelectDuringAnOutageNeverLeadsToAnotherDatabase(t *testing.T) {
 	unusual.ExpectClosed()
 
 	testredis.Must(t, server.Restart(launch.LoseData))
-	await(t, present, "OK", "SET", "k", "v")
-	await(t, absent, "-UNAVAILABLE ...DB index is out of range...", "SET", "k", "other")
+	present.Await(t, "OK", "SET", "k", "v")
+	absent.Await(t, "-UNAVAILABLE ...DB index is out of range...", "SET", "k", "other")
 	direct := testredis.Dial(t, server.Addr())
-	send(direct, "DBSIZE", "SELECT 1", "GET k")
-	expect(t, direct, "0", "OK", `"v"`)
+	direct.SendAll("DBSIZE", "SELECT 1", "GET k")
+	direct.ExpectAll(t, "0", "OK", `"v"`)
 }

@@ -25,7 +25,7 @@ func TestRedisStalled(t *testing.T) {
 	relay := testredis.NewRelay(t, server.Addr())
 	gate := start(t, relay.URL(), hasty)
 	c := gate.Dial(t)
-	await(t, c, "nil", "GET", "k")
+	c.Await(t, "nil", "GET", "k")
 	frame := testredis.Encode("SET", "k", strings.Repeat("v", valueSize))
 	before := liveHeap()
 
@@ -58,7 +58,7 @@ func TestRedisStalled(t *testing.T) {
 	}
 
 	relay.Resume()
-	await(t, c, "1", "TRYSPIN", "p")
+	c.Await(t, "1", "TRYSPIN", "p")
 	gate.Shutdown()
 	testredis.Eventually(t, "every upstream connection to be closed", func() bool { return relay.Open() == 0 })
 }
@@ -117,9 +117,9 @@ func TestRedisAtMaxclientsKeepsServing(t *testing.T) {
 	testredis.Eventually(t, "the probe to be connected", func() bool { return strings.Contains(gate.Log(), "upstream is up") })
 	direct.Expect("OK", "CONFIG", "SET", "maxclients", "1")
 
-	awaitMore(t, gate, `atomgate_upstream_errors_total{kind="dial"}`, func() { blocked.Send("BLPOP", "jobs", "0") })
-	send(c, slices.Repeat([]string{"LLEN jobs"}, 3)...)
-	expect(t, c, "1", "1", "1")
+	gate.AwaitMore(t, `atomgate_upstream_errors_total{kind="dial"}`, func() { blocked.Send("BLPOP", "jobs", "0") })
+	c.SendAll(slices.Repeat([]string{"LLEN jobs"}, 3)...)
+	c.ExpectAll(t, "1", "1", "1")
 	direct.Expect("OK", "CONFIG", "SET", "maxclients", "100")
 	blocked.ExpectNext(`["jobs" "a"]`)
 	if strings.Contains(gate.Log(), "upstream is down") {

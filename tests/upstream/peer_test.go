@@ -73,8 +73,8 @@ func TestRedirectToAStrangerIsNotFollowed(t *testing.T) {
 		return ""
 	})
 	c := start(t, "redis://"+addr, hasty).Dial(t)
-	await(t, c, "-UNAVAILABLE ...MOVED...", "INCR", "MOVED")
-	await(t, c, "-UNAVAILABLE ...ASK...", "INCR", "ASK")
+	c.Await(t, "-UNAVAILABLE ...MOVED...", "INCR", "MOVED")
+	c.Await(t, "-UNAVAILABLE ...ASK...", "INCR", "ASK")
 	if n := stranger.Accepted(); n > 0 {
 		t.Fatalf("the stranger was dialled %d times", n)
 	}
@@ -98,8 +98,8 @@ func TestServerThatLooksSingleButKeepsSlotsApart(t *testing.T) {
 	})
 	c := start(t, "redis://"+addr, patient).Dial(t)
 	for _, want := range []string{"1", "1", "0"} {
-		send(c, "TRYSPIN a 2 1h", "TRYSPIN b 2 1h", "TRYSPIN c 2 1h")
-		expect(t, c, want, want, want)
+		c.SendAll("TRYSPIN a 2 1h", "TRYSPIN b 2 1h", "TRYSPIN c 2 1h")
+		c.ExpectAll(t, want, want, want)
 	}
 	if n := refused.Load(); n != 1 {
 		t.Fatalf("%d calls were refused, want only the first", n)
@@ -139,7 +139,7 @@ func TestOutdatedSentinelDoesNotLeadBack(t *testing.T) {
 		})
 	}
 	c := startOnSentinels(t, patient, sentinel(old.Addr(), "1", new(atomic.Bool)), sentinel(heir.Addr(), "2", &silent)).Dial(t)
-	await(t, c, "...tcp_port:"+strconv.Itoa(heir.Port())+"...", "EVAL", "return redis.call('INFO', 'server')", "0")
+	c.Await(t, "...tcp_port:"+strconv.Itoa(heir.Port())+"...", "EVAL", "return redis.call('INFO', 'server')", "0")
 	silent.Store(true)
 	testredis.Eventually(t, "the sentinels to be asked again", func() bool { return asked.Load() > 1 })
 	c.Expect("1", "INCR", "n")

@@ -28,15 +28,15 @@ func TestMigration(t *testing.T) {
 		move := begin(t, "a")
 		testredis.Must(t, move.MoveKeys("{a}gone"))
 		c.Expect("2", "INCR", "{a}stays")
-		send(c, "INCR {a}gone", "TRYSPIN a 1 1h", "INCR {a}gone", "TRYSPIN a 1 1h", "EVAL return(redis.call('INCR',KEYS[1])) 1 {a}gone")
-		expect(t, c, "2", "1", "3", "0", "4")
-		send(c, "MULTI", "INCR {a}gone", "INCR {a}gone", "EXEC")
-		expect(t, c, "OK", "QUEUED", "QUEUED", "[5 6]")
+		c.SendAll("INCR {a}gone", "TRYSPIN a 1 1h", "INCR {a}gone", "TRYSPIN a 1 1h", "EVAL return(redis.call('INCR',KEYS[1])) 1 {a}gone")
+		c.ExpectAll(t, "2", "1", "3", "0", "4")
+		c.SendAll("MULTI", "INCR {a}gone", "INCR {a}gone", "EXEC")
+		c.ExpectAll(t, "OK", "QUEUED", "QUEUED", "[5 6]")
 
 		// These need keys on both sides, or one that is on neither, so they wait for the end.
-		awaitMore(t, gate, refusals, func() { send(c, "MULTI", "INCR {a}stays", "INCR {a}gone", "EXEC", "COUNTER.INCR a ID r") })
+		gate.AwaitMore(t, refusals, func() { c.SendAll("MULTI", "INCR {a}stays", "INCR {a}gone", "EXEC", "COUNTER.INCR a ID r") })
 		testredis.Must(t, move.Finish())
-		expect(t, c, "OK", "QUEUED", "QUEUED", "[3 7]", "1")
+		c.ExpectAll(t, "OK", "QUEUED", "QUEUED", "[3 7]", "1")
 		testredis.Dial(t, move.To.Addr()).Expect(`["3" "7" "1" "1"]`, "MGET", "{a}stays", "{a}gone", "{a}:spins", "{a}:counter")
 	})
 
@@ -49,8 +49,8 @@ func TestMigration(t *testing.T) {
 		}
 		move := begin(t, "b")
 		handOver(t, move.To, "b", move.To, move.From)
-		send(c, commands...)
-		expect(t, c, replies...)
+		c.SendAll(commands...)
+		c.ExpectAll(t, replies...)
 		testredis.Must(t, move.Finish())
 	})
 
@@ -58,8 +58,8 @@ func TestMigration(t *testing.T) {
 		c := gate.Dial(t)
 		c.Expect("1", "INCR", "{c}stays")
 		move := begin(t, "c")
-		send(c, "INCR {c}new", "INCR {c}stays")
-		expect(t, c, "-UNAVAILABLE ...", "2")
+		c.SendAll("INCR {c}new", "INCR {c}stays")
+		c.ExpectAll(t, "-UNAVAILABLE ...", "2")
 		testredis.Must(t, move.Finish())
 		c.Expect("nil", "GET", "{c}new")
 	})
@@ -67,12 +67,12 @@ func TestMigration(t *testing.T) {
 	t.Run("a merged call is taken apart", func(t *testing.T) {
 		c := gate.Dial(t)
 		take := func(name string) string { return "QUOTA.TAKE " + name + " d LIMIT 9 WINDOW 1h" }
-		send(c, take("stays"), take("gone"))
-		expect(t, c, "[1 9 8 ...", "[1 9 8 ...")
+		c.SendAll(take("stays"), take("gone"))
+		c.ExpectAll(t, "[1 9 8 ...", "[1 9 8 ...")
 		move := begin(t, "d")
 		testredis.Must(t, move.MoveKeys("{d}:quota:gone"))
-		send(c, take("stays"), take("gone"), take("new"), take("stays"))
-		expect(t, c, "[1 9 7 ...", "[1 9 7 ...", "[1 9 8 ...", "[1 9 6 ...")
+		c.SendAll(take("stays"), take("gone"), take("new"), take("stays"))
+		c.ExpectAll(t, "[1 9 7 ...", "[1 9 7 ...", "[1 9 8 ...", "[1 9 6 ...")
 		testredis.Must(t, move.Finish())
 		c.Expect(`["3" "2" "1"]`, "MGET", "{d}:quota:stays", "{d}:quota:gone", "{d}:quota:new")
 	})
@@ -82,7 +82,7 @@ func TestMigration(t *testing.T) {
 		c.Int("LOCK.ACQUIRE", "h", "token", "1h")
 		c.Expect("0", "LOCK.RELEASE", "h", "other")
 		move := begin(t, "h")
-		send(c, "LOCK.RELEASE h token", "LOCK.RELEASE h other")
+		c.SendAll("LOCK.RELEASE h token", "LOCK.RELEASE h other")
 		c.ExpectNext("1")
 		testredis.Must(t, move.Finish())
 		// Some server versions check each access of a script, and some only the call.
@@ -95,8 +95,8 @@ func TestMigration(t *testing.T) {
 		c, rival := gate.Dial(t), gate.Dial(t)
 		transact := func(key, want string) {
 			t.Helper()
-			send(c, "MULTI", "INCR "+key, "EXEC")
-			expect(t, c, "OK", "QUEUED", want)
+			c.SendAll("MULTI", "INCR "+key, "EXEC")
+			c.ExpectAll(t, "OK", "QUEUED", want)
 		}
 		c.Expect("OK", "MSET", "{e}gone", "1", "{e}stays", "1")
 		c.Expect("OK", "WATCH", "{e}gone")

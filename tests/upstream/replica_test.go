@@ -28,18 +28,18 @@ func TestURLThatNamesAReplica(t *testing.T) {
 	relay := testredis.NewRelay(t, replica.Addr())
 	gate := start(t, relay.URL(), hasty)
 	c := gate.Dial(t)
-	await(t, c, `"v"`, "GET", "k")
+	c.Await(t, `"v"`, "GET", "k")
 	awaitStatus(t, gate, http.StatusOK)
 	awaitReplica(t, gate, relay.Addr(), 1)
 
 	began, dialsBefore := time.Now(), relay.Accepted()
-	await(t, c, "-UNAVAILABLE ...READONLY...", "INCR", "n")
+	c.Await(t, "-UNAVAILABLE ...READONLY...", "INCR", "n")
 	const rounds = 20
 	triesBefore := gate.Metric(t, refusals)
 	for range rounds {
-		await(t, c, "-UNAVAILABLE ...READONLY...", "INCR", "n")
-		await(t, c, "-UNAVAILABLE ...READONLY...", "TRYSPIN", "p")
-		await(t, c, "-...READONLY...", "EVAL", writingScript, "1", "n")
+		c.Await(t, "-UNAVAILABLE ...READONLY...", "INCR", "n")
+		c.Await(t, "-UNAVAILABLE ...READONLY...", "TRYSPIN", "p")
+		c.Await(t, "-...READONLY...", "EVAL", writingScript, "1", "n")
 	}
 	// A slow machine is allowed more, since the address is tried anew twice a second.
 	allowed := 8 + 4*int(time.Since(began).Seconds())
@@ -52,7 +52,7 @@ func TestURLThatNamesAReplica(t *testing.T) {
 	}
 
 	tell(t, "REPLICAOF NO ONE", replica)
-	await(t, c, "OK", "SET", "k", "w")
+	c.Await(t, "OK", "SET", "k", "w")
 	awaitReplica(t, gate, relay.Addr(), 0)
 	tell(t, fmt.Sprint("REPLICAOF 127.0.0.1 ", master.Port()), replica)
 	awaitReplica(t, gate, relay.Addr(), 1)
@@ -84,7 +84,7 @@ func TestWritesLeaveADemotedServer(t *testing.T) {
 		relay := testredis.NewRelay(t, replica.Addr())
 		gate := start(t, relay.URL(), hasty)
 		c := gate.Dial(t)
-		await(t, c, "-...READONLY...", write...)
+		c.Await(t, "-...READONLY...", write...)
 		awaitReplica(t, gate, relay.Addr(), 1)
 		relay.Retarget(master.Addr())
 		testredis.Eventually(t, "a write to reach the master", func() bool { return c.Do(write...).Err() == nil })

@@ -33,13 +33,13 @@ func TestRedisOlderThan62(t *testing.T) {
 	relay.Refuse()
 	gate := start(t, relay.URL(), patient, quotas)
 	c := gate.Dial(t)
-	send(c, "QUOTA.TAKE burst p ID r", "TRYSPIN p", "TRYSPIN p", "TRYSPIN p ID r", "QUOTA.TAKE daily p", "QUOTA.TAKE burst p AND daily", "BOARD.ADD b m 1")
+	c.SendAll("QUOTA.TAKE burst p ID r", "TRYSPIN p", "TRYSPIN p", "TRYSPIN p ID r", "QUOTA.TAKE daily p", "QUOTA.TAKE burst p AND daily", "BOARD.ADD b m 1")
 	relay.Admit()
-	expect(t, c, slices.Repeat([]string{refusal}, 7)...)
-	send(c, "MULTI", "INCR n", "TRYSPIN p", "EXEC", "DBSIZE")
-	expect(t, c, "OK", "QUEUED", refusal, "-EXECABORT ...", "0")
-	send(c, "QUOTA.TAKE burst p", "QUOTA.PEEK daily p", "BOARD.SET b m 1", "COUNTER.INCR n ID r", "SET k v")
-	expect(t, c, "[1 ...]", "[1 ...]", "1", "1", "OK")
+	c.ExpectAll(t, slices.Repeat([]string{refusal}, 7)...)
+	c.SendAll("MULTI", "INCR n", "TRYSPIN p", "EXEC", "DBSIZE")
+	c.ExpectAll(t, "OK", "QUEUED", refusal, "-EXECABORT ...", "0")
+	c.SendAll("QUOTA.TAKE burst p", "QUOTA.PEEK daily p", "BOARD.SET b m 1", "COUNTER.INCR n ID r", "SET k v")
+	c.ExpectAll(t, "[1 ...]", "[1 ...]", "1", "1", "OK")
 	if !strings.Contains(gate.Log(), "older than 6.2") {
 		t.Error("the log has no warning")
 	}
@@ -47,10 +47,10 @@ func TestRedisOlderThan62(t *testing.T) {
 	// An upgrade is noticed, and a version alone refuses nothing.
 	relay.Retarget(peer(t, server.Addr(), func(_ string, args []string) string { return versioned(args, "4.0.0", false) }))
 	relay.CutAll()
-	await(t, c, "1", "TRYSPIN", "p")
+	c.Await(t, "1", "TRYSPIN", "p")
 
 	mixed := peer(t, server.Addr(), func(self string, args []string) string { return asCluster(args, announce(self), announce(old)) })
-	await(t, start(t, "redis://"+mixed, patient).Dial(t), refusal, "TRYSPIN", "p")
+	start(t, "redis://"+mixed, patient).Dial(t).Await(t, refusal, "TRYSPIN", "p")
 }
 
 func TestScanWithHugeCursors(t *testing.T) {
@@ -101,8 +101,8 @@ func TestClusterWithDatabases(t *testing.T) {
 	c := start(t, url, patient).Dial(t)
 	c.Expect("OK", "SELECT", "2")
 	expectEveryShard(c)
-	send(c, "TRYSPIN p", "SELECT 4", "DBSIZE", "SELECT 0", "DBSIZE")
-	expect(t, c, "1", "-ERR DB index is out of range", "4", "OK", "0")
+	c.SendAll("TRYSPIN p", "SELECT 4", "DBSIZE", "SELECT 0", "DBSIZE")
+	c.ExpectAll(t, "1", "-ERR DB index is out of range", "4", "OK", "0")
 	start(t, url+"/2", patient).Dial(t).Expect(`["1" "1" "1"]`, "MGET", "a", "b", "c")
 }
 

@@ -34,5 +34,5 @@ func TestUpstreamURLs(t *testing.T) {
 func TestAMissingPasswordSaysWhereItGoes(t *testing.T) {
 	t.Parallel()
 	c := start(t, testredis.Server(t, "--requirepass", "p").URL(), hasty).Dial(t)
-	await(t, c, "-UNAVAILABLE ...ATOMGATE_UPSTREAM_PASSWORD...", "TRYSPIN", "p")
+	c.Await(t, "-UNAVAILABLE ...ATOMGATE_UPSTREAM_PASSWORD...", "TRYSPIN", "p")
 }

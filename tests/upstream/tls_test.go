@@ -52,7 +52,7 @@ func TestClusterWithACertificateForEachNode(t *testing.T) {
 		Files: map[string]string{"ca.pem": authorities},
 	}).Dial(t)
 	for _, node := range nodes {
-		await(t, c, node.want, "SETBIT", node.key, "0", "1")
+		c.Await(t, node.want, "SETBIT", node.key, "0", "1")
 	}
 }
 
@@ -76,7 +76,7 @@ func TestCertificateForAnotherName(t *testing.T) {
 		ca + "server_name: other.test, ": "valid for redis.test, not other.test",
 		"server_name: redis.test, ":      "upstream.ca",
 	} {
-		await(t, startWith(t, url, settings+"timeout: "+brief).Dial(t), "-UNAVAILABLE ..."+want+"...", "INCR", "n")
+		startWith(t, url, settings+"timeout: "+brief).Dial(t).Await(t, "-UNAVAILABLE ..."+want+"...", "INCR", "n")
 	}
 }
 
