@@ -17,12 +17,9 @@ test: redis
 test-compat: redis
 	ATOMGATE_TEST_REQUIRE=1 go test -count=1 ./tests/compat
 
-# The newer redis-py, which has a cache, gets an environment of its own.
+# ATOMGATE_TEST_PYTHON names a Python that has redis-py 7. What is not installed is skipped, with its name.
 test-apps: redis
-	python3 -m venv bin/python
-	bin/python/bin/pip install -q 'redis>=7,<8'
-	ATOMGATE_TEST_APPS=1 ATOMGATE_TEST_PYTHON="$(CURDIR)/bin/python/bin/python" ATOMGATE_TEST_REQUIRE=1 ATOMGATE_TEST_REQUIRE_TOOLS=1 \
-		go test -count=1 -timeout 20m -v ./tests/apps
+	ATOMGATE_TEST_APPS=1 ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 20m -v ./tests/apps
 
 test-matrix:
 	@test -n "$(ATOMGATE_TEST_SERVERS)" || { echo "set ATOMGATE_TEST_SERVERS to the paths of the servers to test" >&2; exit 2; }

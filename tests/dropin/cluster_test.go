@@ -140,7 +140,8 @@ func TestClusterOfOneNode(t *testing.T) {
 		})
 		defer func() { _ = client.Close() }()
 		ctx := t.Context()
-		// The client takes up the table in the background. Until then it hashes the quota's name, and refuses the transaction.
+		testredis.Must(t, client.Ping(ctx).Err())
+		// Once connected, the client takes up the table in the background. Until then it hashes the quota's name, and refuses the transaction.
 		testredis.Eventually(t, "a transaction of a take and a write", func() bool {
 			_, err := client.TxPipelined(ctx, func(tx redis.Pipeliner) error {
 				tx.Do(ctx, "QUOTA.TAKE", "spins", "meena")

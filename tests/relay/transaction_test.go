@@ -70,7 +70,7 @@ func TestTransactions(t *testing.T) {
 func TestARefusalAbortsTheTransaction(t *testing.T) {
 	gate := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: "upstream: {timeout: 60s}\nlimits: {max_request: 64KiB}"})
 	for command, class := range map[string]string{
-		"NOSUCH": "ERR", "GET": "ERR", "SELECT 1": "ERR", "HELLO 3": "ERR", "WAIT 0 0": "ERR", "COUNTER.INCR k BY x": "ERR",
+		"NOSUCH": "ERR", "GET": "ERR", "SELECT 1": "ERR", "HELLO 3": "ERR", "MONITOR": "ERR", "COUNTER.INCR k BY x": "ERR",
 		"LOCK.ACQUIRE k token 1s WAIT 1s": "ERR", "FLUSHALL": "POLICY", "DEL {k}:lock": "POLICY", "GET other": "CROSSSLOT",
 		"TRYSPIN other": "CROSSSLOT", "SET k " + strings.Repeat("v", 65_000): "ERR",
 	} {

@@ -153,6 +153,6 @@ func TestSentinelThatNamesADeadMaster(t *testing.T) {
 	}
 	stale := sentinel(announce(testredis.FreeAddr(t)), "s_down,master,disconnected")
 	right := sentinel(announce(live.Addr()), "master")
-	startOnSentinels(t, patient, stale, right, right).Dial(t).Expect("1", "INCR", "n")
-	startOnSentinels(t, patient, stale, stale, right).Dial(t).Expect("2", "INCR", "n")
+	startOnSentinels(t, stale, right, right).Dial(t).Expect("1", "INCR", "n")
+	startOnSentinels(t, stale, stale, right).Dial(t).Expect("2", "INCR", "n")
 }

@@ -14,10 +14,10 @@ import (
 	"github.com/atomgate/atomgate/internal/testredis"
 )
 
-func startOnSentinels(t *testing.T, timeout string, addrs ...string) *testgate.Gate {
+func startOnSentinels(t *testing.T, addrs ...string) *testgate.Gate {
 	t.Helper()
 	return testgate.Start(t, testgate.Options{
-		YAML: fmt.Sprintf("upstream: {timeout: %s, sentinel: {master: %s, addrs: [%s]}}", timeout, launch.MasterName, strings.Join(addrs, ", ")),
+		YAML: fmt.Sprintf("upstream: {timeout: %s, sentinel: {master: %s, addrs: [%s]}}", patient, launch.MasterName, strings.Join(addrs, ", ")),
 	})
 }
 
@@ -34,7 +34,7 @@ func awaitWritesOn(t *testing.T, c *testredis.Client, master *launch.Server) {
 func TestSentinelPromotionIsFollowed(t *testing.T) {
 	t.Parallel()
 	group := testredis.Sentinel(t)
-	c := startOnSentinels(t, patient, group.Addrs()...).Dial(t)
+	c := startOnSentinels(t, group.Addrs()...).Dial(t)
 	c.Expect("1", "COUNTER.INCR", "n")
 	testredis.Dial(t, group.Nodes[1].Addr()).Await(t, `"1"`, "GET", "{n}:counter")
 

@@ -7,15 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/atomgate/atomgate/internal/launch"
 	"github.com/atomgate/atomgate/internal/testgate"
 	"github.com/atomgate/atomgate/internal/testredis"
 )
 
 // Every sidecar here runs in this process, so a goroutine that outlives one is found.
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testgate.RunWithoutLeaks(m) }
 
 const (
 	// patient is the upstream.timeout of a test that must never reach it, and hasty of one that waits for it.

@@ -138,7 +138,7 @@ func TestOutdatedSentinelDoesNotLeadBack(t *testing.T) {
 			return testredis.Encode(host, port)
 		})
 	}
-	c := startOnSentinels(t, patient, sentinel(old.Addr(), "1", new(atomic.Bool)), sentinel(heir.Addr(), "2", &silent)).Dial(t)
+	c := startOnSentinels(t, sentinel(old.Addr(), "1", new(atomic.Bool)), sentinel(heir.Addr(), "2", &silent)).Dial(t)
 	c.Await(t, "...tcp_port:"+strconv.Itoa(heir.Port())+"...", "EVAL", "return redis.call('INFO', 'server')", "0")
 	silent.Store(true)
 	testredis.Eventually(t, "the sentinels to be asked again", func() bool { return asked.Load() > 1 })

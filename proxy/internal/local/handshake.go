@@ -156,7 +156,7 @@ func ping(c *Client, r *gate.Request) error {
 		return errs.Arity("ping")
 	}
 	inExec := c.Tx.State().Phase == gate.Executing
-	if !inExec && !(c.Subs.CatchUp() && c.Cache.CatchUp()) {
+	if !inExec && (!c.Subs.CatchUp() || !c.Cache.CatchUp()) {
 		return nil
 	}
 	switch {

@@ -45,7 +45,8 @@ func (c *Client) Run(r *gate.Request) error { return declared[r.Entry.Handler].r
 
 // IsInstant reports whether a command can be answered before the earlier ones have been.
 func (c *Client) IsInstant(e *registry.Entry) bool {
-	return e.Has(registry.Instant) && !(e.Has(registry.ChecksFeeds) && (c.Subs.Connected() || c.Cache.On()))
+	asksRedis := e.Has(registry.ChecksFeeds) && (c.Subs.Connected() || c.Cache.On())
+	return e.Has(registry.Instant) && !asksRedis
 }
 
 // Facts lists the local commands for the registry.

@@ -129,7 +129,25 @@ func (n *node) dial(ctx context.Context, mode Mode) (*link, error) {
 	}
 	l.timer().node = n
 	n.noteDialledRole(l.hello)
+	n.awaitRecognition(ctx, l)
 	return l, nil
+}
+
+// awaitRecognition holds back a link to a new process until the probe has ended the old one's life, which would close it too.
+// The probe decides, since a balancer may have several processes behind one address.
+func (n *node) awaitRecognition(ctx context.Context, l *link) {
+	const probes = 2 // The first may have begun before the change.
+	last := n.probes.Load() + probes
+	deadline := time.Now().Add(n.up.target.timeout / 4)
+	for n.isNewProcess(l) && n.probes.Load() < last && ctx.Err() == nil && time.Now().Before(deadline) {
+		n.kick.raise()
+		sleep(ctx, time.Millisecond)
+	}
+}
+
+func (n *node) isNewProcess(l *link) bool {
+	known := n.runID.Load()
+	return known != nil && l.runID != "" && *known != l.runID
 }
 
 func (n *node) connect(ctx context.Context, mode Mode) (*link, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -33,6 +34,7 @@ type probed struct {
 	known     context.Context
 	markKnown context.CancelFunc
 	probing   atomic.Bool
+	probes    atomic.Int64
 	probeLink atomic.Pointer[link]
 	// runID is nil until INFO has told it.
 	runID atomic.Pointer[string]
@@ -92,6 +94,7 @@ func (p *prober) run() {
 			p.up.learnAgain.raise()
 		}
 		p.probing.Store(false)
+		p.probes.Add(1)
 		p.markKnown()
 		p.closeIdle(idleLinkLife)
 		p.kick.wait(p.ctx, pause)
@@ -160,10 +163,11 @@ func provesGone(err error) bool {
 
 // identify finds out whether another process now has the address, and how it takes scripts.
 func (p *prober) identify() error {
+	if p.isNewProcess(p.link) {
+		p.process.renew(p.ctx)
+	}
 	if runID := p.link.runID; runID != "" {
-		if before := p.runID.Swap(&runID); before != nil && *before != runID {
-			p.process.renew(p.ctx)
-		}
+		p.runID.Store(&runID)
 	}
 	version := string(p.link.hello.Field("version").Text())
 	if err := p.checkVersion(version); err != nil {
