@@ -23,7 +23,8 @@ type sweep struct {
 func newSweep(t *testing.T, keys string) sweep {
 	server := testredis.Server(t)
 	direct := testredis.Dial(t, server.Addr())
-	direct.Expect("OK", "ACL", "SETUSER", "gate", "on", ">pw", "+@all", "~mine*", "resetchannels", "&mine*")
+	const waitMarker = "~{atomgate-*}:lock#wait" // It is the sidecar's own key.
+	direct.Expect("OK", "ACL", "SETUSER", "gate", "on", ">pw", "+@all", "~mine*", waitMarker, "resetchannels", "&mine*")
 	g := testgate.Start(t, testgate.Options{
 		Upstream: "redis://gate:pw@" + server.Addr(), Audit: true, YAML: patient + limitedUser + user("tenant", "keys: ['"+keys+"']"),
 	})

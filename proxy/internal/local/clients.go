@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
@@ -176,6 +177,7 @@ func (c *Client) kill(victims []*conn.Conn) {
 	if len(others) < len(victims) {
 		c.HangUp()
 	}
+	anyBlocked := slices.ContainsFunc(others, (*conn.Conn).Blocked)
 	for _, victim := range others {
 		victim.Guard.Cut()
 	}
@@ -185,6 +187,18 @@ func (c *Client) kill(victims []*conn.Conn) {
 			time.Sleep(time.Millisecond)
 		}
 	}
+	if anyBlocked {
+		c.pingMasters()
+	}
+}
+
+// pingMasters returns when Redis has had a turn in which to notice the links that were closed before.
+func (c *Client) pingMasters() {
+	var pings []*call.Call
+	for _, master := range c.Upstream.Masters() {
+		pings = append(pings, &call.Call{Frame: resp.Command("PING"), Addr: master.Addr, ReadOnly: true})
+	}
+	c.Upstream.Do(c.Mode, pings...)
 }
 
 func unblock(c *Client, r *gate.Request) error {
