@@ -27,6 +27,8 @@ type custom struct {
 	script *scripts.Script
 	params []param
 	keys   []customKey
+	// guards run before the script, in this order.
+	guards []guard
 }
 
 // customKey is a key template cut at its placeholders: literals[0], then ids[0], literals[1] and so on.
@@ -48,9 +50,18 @@ func (t *Table) declareCustom(cfg *config.Config) error {
 		if err != nil {
 			return fmt.Errorf("commands.%s (%s): %w", written, declared.Script, err)
 		}
+		t.displace(command.Name)
 		t.add(command)
 	}
 	return nil
+}
+
+// displace removes a built-in command whose name the config has taken.
+func (t *Table) displace(name string) {
+	if at := slices.IndexFunc(t.commands, func(other *Command) bool { return other.Name == name }); at >= 0 {
+		t.commands = slices.Delete(t.commands, at, at+1)
+		t.warnings = append(t.warnings, "commands."+name+" hides the built-in command of that name; rename it to use both")
+	}
 }
 
 func (t *Table) newCustom(name string, cfg config.Command, path string) (Command, error) {
@@ -61,7 +72,7 @@ func (t *Table) newCustom(name string, cfg config.Command, path string) (Command
 	switch {
 	case !commandName.MatchString(name):
 		return command, errors.New("a name has up to 64 letters, digits, '_', '.' and '-', and starts with a letter")
-	case isReserved(name) || slices.ContainsFunc(t.commands, func(other *Command) bool { return other.Name == name }):
+	case isReserved(name) || slices.ContainsFunc(t.commands, func(other *Command) bool { return other.Custom && other.Name == name }):
 		return command, errors.New("that name is already a command")
 	case len(cfg.Args) > maxCustomArgs:
 		return command, fmt.Errorf("a command has at most %d args", maxCustomArgs)
@@ -82,8 +93,11 @@ func (t *Table) newCustom(name string, cfg config.Command, path string) (Command
 		return command, err
 	}
 	command.keyTag = tagOf(cfg.Keys[0])
-	var err error
-	c.script, err = loadScript(path)
+	if err := t.declareGuards(c, cfg); err != nil {
+		return command, err
+	}
+	source, err := loadScript(path)
+	c.script = scripts.Guarded(source, c.guardNames()...)
 	return command, err
 }
 
@@ -115,13 +129,13 @@ func (c *custom) parseKeys(templates []string) error {
 	return nil
 }
 
-func loadScript(path string) (*scripts.Script, error) {
+func loadScript(path string) (string, error) {
 	if path == "" {
-		return nil, errors.New("script must name a Lua file")
+		return "", errors.New("script must name a Lua file")
 	}
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	source := strings.TrimPrefix(string(text), "\ufeff")
 	chunk, err := parse.Parse(strings.NewReader(source), "Lua")
@@ -129,9 +143,9 @@ func loadScript(path string) (*scripts.Script, error) {
 		_, err = lua.Compile(chunk, "Lua")
 	}
 	if err != nil {
-		return nil, errors.New(strings.Join(strings.Fields(err.Error()), " "))
+		return "", errors.New(strings.Join(strings.Fields(err.Error()), " "))
 	}
-	return scripts.Custom(source), refuseGoto(source)
+	return source, refuseGoto(source)
 }
 
 // refuseGoto finds the one construct that gopher-lua accepts and Redis's Lua 5.1 does not.
@@ -160,6 +174,8 @@ func (c *custom) plan(p *Planner, plan *Plan) {
 			argv.Add(values[i])
 		}
 	}
+	id := p.onlyRequestID()
+	start := len(p.mainKeys)
 	for _, key := range c.keys {
 		filled := []byte(key.literals[0])
 		for i, at := range key.ids {
@@ -168,10 +184,15 @@ func (c *custom) plan(p *Planner, plan *Plan) {
 		if end := bytes.IndexByte(filled, '}'); end >= 0 && bytes.IndexByte(filled[end:], '#') >= 0 {
 			p.reject("key", filled, "has # after its hash tag, which marks companion keys; use an id without #")
 		}
-		p.keys.Add(p.mainKey(template{}, filled))
+		p.mainKey(template{}, filled)
 	}
-	first := p.mainKeys[len(p.mainKeys)-len(c.keys)]
-	p.receipt(first, p.onlyRequestID(), slices.Concat([]byte(p.command.Name), ids.Buf, argv.Buf))
+	own := p.mainKeys[start:]
+	guardArgs := c.planGuards(p, plan, values)
+	for _, key := range own {
+		p.keys.Add(key)
+	}
+	p.receipt(own[0], id, slices.Concat([]byte(p.command.Name), ids.Buf, argv.Buf))
+	p.args.Join(guardArgs)
 	p.args.Join(argv)
 	p.script(&plan.Call, c.script, call.Alone)
 	plan.Call.UserScript = true

@@ -12,11 +12,18 @@ import (
 // The kinds of companion. A main key K has companions K#kind if it is tagged
 // and {K}#kind if not, and both hash to K's slot.
 const (
-	receiptKind = "id:"
-	markKind    = "window"
-	periodKind  = "period:"
-	fenceKind   = "fence"
-	markerKind  = "wait"
+	receiptKind  = "id:"
+	markKind     = "window"
+	memberKind   = "member:"
+	slidingKind  = "sliding"
+	bucketKind   = "bucket"
+	endKind      = "end"
+	overrideKind = "override"
+	bonusKind    = "bonus"
+	grantKind    = "grant:"
+	periodKind   = "period:"
+	fenceKind    = "fence"
+	markerKind   = "wait"
 	// wakeKind names a channel, not a key.
 	wakeKind = "free"
 )

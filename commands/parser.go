@@ -46,6 +46,11 @@ func (p *parser) nextIs(token string) bool {
 	return p.more() && len(p.rest[0]) == len(token) && strings.EqualFold(string(p.rest[0]), token)
 }
 
+// nextIsNumeric reports whether the next argument is meant as a number, and not as a keyword.
+func (p *parser) nextIsNumeric() bool {
+	return p.more() && bytes.IndexAny(p.rest[0], "0123456789+-.") == 0
+}
+
 func (p *parser) next(name string) []byte {
 	if len(p.rest) == 0 {
 		p.fail(errs.Bad(name + " is missing its value; the syntax is " + p.command.Syntax()))

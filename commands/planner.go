@@ -31,17 +31,21 @@ type Planner struct {
 	bytes      []byte
 	mainKeys   [][]byte
 	lastSpin   spinTerms
+	// quotas and text are scratch for one plan.
+	quotas []quota
+	text   []byte
 }
 
 // Reset reclaims the memory of all plans made so far.
 func (p *Planner) Reset() {
 	clear(p.mainKeys)
+	clear(p.quotas[:cap(p.quotas)])
 	p.parser = parser{}
 	p.table = nil
 	p.lastSpin = spinTerms{}
 	p.bytes = poison.Reset(p.bytes)
 	p.mainKeys = p.mainKeys[:0]
-	if max(cap(p.bytes), cap(p.keys.Buf), cap(p.args.Buf)) > keptPlans {
+	if max(cap(p.bytes), cap(p.keys.Buf), cap(p.args.Buf), cap(p.text)) > keptPlans {
 		*p = Planner{}
 	}
 }
@@ -133,12 +137,16 @@ func (p *Planner) receipt(main, id, meaning []byte) call.Merge {
 		return call.Fold
 	}
 	p.keys.Add(p.companion(main, receiptKind, id))
-	sum := sha256.Sum256(meaning)
-	var fingerprint [16]byte
-	hex.Encode(fingerprint[:], sum[:len(fingerprint)/2])
-	p.args.Add(fingerprint[:])
+	hash := fingerprint(meaning)
+	p.args.Add(hash[:])
 	p.args.AddInt(p.table.receiptTTL)
 	return call.Share
+}
+
+func fingerprint(meaning []byte) (hash [16]byte) {
+	sum := sha256.Sum256(meaning)
+	hex.Encode(hash[:], sum[:len(hash)/2])
+	return hash
 }
 
 // readInt answers with an integer that Redis sent as text, 0 if it is missing.

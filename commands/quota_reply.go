@@ -1,7 +1,9 @@
 package commands
 
 import (
+	"bytes"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/atomgate/atomgate/internal/resp"
@@ -26,18 +28,74 @@ func readSpinTake(w *resp.Writer, reply resp.Raw, nth int) Outcome {
 }
 
 // standing is one quota as a take's reply describes it.
-type standing struct{ limit, remaining, retry, reset int64 }
+type standing struct {
+	name                           []byte
+	limit, remaining, retry, reset int64
+	// denies is set if the take does not fit, which for a shadow denies nothing.
+	denies, shadow bool
+}
 
 // wait orders denials: a cost that can never fit waits longest.
-func (s standing) wait() int64 {
+func (s *standing) wait() int64 {
 	if s.retry < 0 {
 		return math.MaxInt64
 	}
 	return s.retry
 }
 
-// readTake gives the nth of the calls that one step of quota_take.lua served the reply it would have got alone.
-func readTake(w *resp.Writer, reply resp.Raw, nth, cost int64, peek bool) Outcome {
+func (s *standing) write(w *resp.Writer, allowed bool) {
+	w.Bool(allowed)
+	w.Int(s.limit)
+	w.Int(s.remaining)
+	w.Int(s.retry)
+	w.Int(s.reset)
+}
+
+// verdict is what a take came to.
+type verdict struct {
+	allowed bool
+	rows    []standing
+}
+
+// write gives the reply of QUOTA.TAKE. It needs a row, and may overwrite them.
+func (v verdict) write(w *resp.Writer, detail bool) Outcome {
+	isShadow := func(s standing) bool { return s.shadow }
+	if slices.ContainsFunc(v.rows, func(s standing) bool { return !s.shadow }) {
+		v.rows = slices.DeleteFunc(v.rows, isShadow)
+	}
+	shown := &v.rows[0]
+	for i := range v.rows {
+		s := &v.rows[i]
+		if (v.allowed && s.remaining < shown.remaining) || (!v.allowed && s.wait() > shown.wait()) {
+			shown = s
+		}
+	}
+	if !detail {
+		w.Array(5)
+		shown.write(w, v.allowed)
+		return decision(v.allowed)
+	}
+	w.Array(6)
+	shown.write(w, v.allowed)
+	rows := slices.DeleteFunc(v.rows, func(s standing) bool { return s.name == nil })
+	w.Array(len(rows))
+	for i := range rows {
+		s := &rows[i]
+		w.Array(6)
+		w.Bulk(s.name)
+		s.write(w, s.shadow || !s.denies)
+	}
+	return decision(v.allowed)
+}
+
+// parseUsed reads a count. Other code may have stored any integer; a float cannot overflow, and is exact where it matters.
+func parseUsed(text []byte) int64 {
+	stored, _ := strconv.ParseFloat(string(text), 64)
+	return int64(max(min(stored, 2*maxExact), -2*maxExact))
+}
+
+// plainVerdict gives the nth of the calls that one step of quota_take.lua served what it would have got alone.
+func plainVerdict(rows []standing, reply resp.Raw, nth, cost int64, peek bool) verdict {
 	n, fields := reply.Open()
 	granted := fields.Next().Int()
 	allowed := nth < granted
@@ -46,28 +104,88 @@ func readTake(w *resp.Writer, reply resp.Raw, nth, cost int64, peek bool) Outcom
 		allowed = granted > 0
 		spent = 0
 	}
-	var shown standing
-	for i := range (n - 1) / 3 {
+	for range max((n-1)/3, 1) {
 		limit := fields.Next().Int()
-		// Other code may have stored any integer; a float cannot overflow, and is exact where it matters.
-		stored, _ := strconv.ParseFloat(string(fields.Next().Text()), 64)
-		used := int64(max(min(stored, 2*maxExact), -2*maxExact)) + spent
+		used := parseUsed(fields.Next().Text()) + spent
 		s := standing{limit: limit, remaining: max(min(limit-used, limit), 0), reset: max(fields.Next().Int(), 0)}
 		if !allowed && cost > limit {
 			s.retry = -1
 		} else if !allowed && used+cost > limit {
 			s.retry = s.reset + 1 // A key is still alive when its PTTL is 0.
 		}
-		tighter := (allowed && s.remaining < shown.remaining) || (!allowed && s.wait() > shown.wait())
-		if i == 0 || tighter {
-			shown = s
+		s.denies = s.retry != 0
+		rows = append(rows, s)
+	}
+	return verdict{allowed, rows}
+}
+
+// reportReader reads the reports of lib/quota/take.lua.
+type reportReader struct {
+	table *Table
+	tally *tally
+	cost  int64
+	// limit is shown if every quota was a shadow that had to be skipped.
+	limit        int64
+	peek, detail bool
+}
+
+// verdict reads a report, and counts its decisions.
+func (r reportReader) verdict(rows []standing, report []byte) verdict {
+	next := func() (word []byte) {
+		word, report, _ = bytes.Cut(report, []byte{' '})
+		return word
+	}
+	taken := string(next()) == "taken"
+	next() // The cost, which a settle may have changed since.
+	v := verdict{allowed: true, rows: rows}
+	for label, outcome := next(), next(); len(outcome) > 0; label, outcome = next(), next() {
+		var s standing
+		label, s.shadow = bytes.CutPrefix(label, []byte{'~'})
+		s.name, _, _ = bytes.Cut(label, []byte{'@'})
+		s.limit, _ = resp.ParseInt(next())
+		s.remaining = s.limit - parseUsed(next())
+		s.reset, _ = resp.ParseInt(next())
+		if taken {
+			s.remaining = max(s.remaining-r.cost, 0)
+			s.denies = string(outcome) == "-"
+		} else {
+			s.retry, _ = resp.ParseInt(outcome)
+			s.denies = s.retry != 0
+		}
+		if s.shadow {
+			s.retry = 0
+		}
+		v.allowed = v.allowed && (s.shadow || !s.denies)
+		v.rows = append(v.rows, s)
+	}
+	if !r.peek {
+		for _, s := range v.rows {
+			r.tally.count(r.label(s.name), v, s)
 		}
 	}
-	w.Array(5)
+	return v
+}
+
+// label never makes a metric's label of what was read from Redis.
+func (r reportReader) label(name []byte) string {
+	if q := r.table.knownQuota(name); q != nil {
+		return q.name
+	}
+	return undeclaredLabel
+}
+
+func (r reportReader) readTake(w *resp.Writer, reply resp.Raw, _ int) Outcome {
+	var room [4]standing
+	v := r.verdict(room[:0], reply.Text())
+	if len(v.rows) == 0 {
+		v.rows = append(v.rows, standing{limit: r.limit, remaining: r.limit})
+	}
+	return v.write(w, r.detail)
+}
+
+func (r reportReader) readSpin(w *resp.Writer, reply resp.Raw, _ int) Outcome {
+	var room [4]standing
+	allowed := r.verdict(room[:0], reply.Text()).allowed
 	w.Bool(allowed)
-	w.Int(shown.limit)
-	w.Int(shown.remaining)
-	w.Int(shown.retry)
-	w.Int(shown.reset)
 	return decision(allowed)
 }

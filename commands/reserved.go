@@ -8,8 +8,15 @@ import (
 // isReserved reports whether a custom command may not have this name. The names
 // are listed here because a config is checked without asking Redis.
 func isReserved(name string) bool {
-	return strings.HasPrefix(name, "GATE.") || slices.Contains(strings.Fields(redisCommands), name)
+	return strings.HasPrefix(name, "GATE.") || slices.Contains(strings.Fields(firstCommands+redisCommands), name)
 }
+
+// firstCommands are the built-in commands that no config can ever have declared. A later one yields its name to a config's.
+const firstCommands = `
+TRYSPIN QUOTA.TAKE QUOTA.PEEK QUOTA.REFUND QUOTA.RESET CL.THROTTLE COUNTER.INCR COUNTER.GET COUNTER.RESET
+BOARD.ADD BOARD.SET BOARD.INCR BOARD.TOP BOARD.RANK BOARD.SCORE BOARD.AROUND BOARD.AMONG BOARD.SIZE BOARD.REMOVE
+BOARD.PERIOD BOARD.CLEAR LOCK.ACQUIRE LOCK.RELEASE LOCK.EXTEND LOCK.INFO
+`
 
 // redisCommands are those of Redis 6.2 and 8.8, and of Valkey 9.
 const redisCommands = `

@@ -5,7 +5,7 @@ import "strings"
 // Arg describes one argument, in the terms of COMMAND DOCS.
 type Arg struct {
 	Name string
-	// Type is string, integer, double, key, or block for the arguments in Args.
+	// Type is string, integer, double, key, pure-token for a Token alone, or block for the arguments in Args.
 	Type string
 	// Token is the keyword that comes first, if any.
 	Token              string
@@ -29,6 +29,13 @@ func (a Arg) after(token string) Arg { a.Token = token; return a }
 // option is a keyword and a value, which may be left out.
 func option(token string, value Arg) Arg { return value.after(token).optional() }
 
+// flag is a keyword without a value, which may be left out.
+func flag(token string) Arg {
+	return Arg{Name: strings.ToLower(token), Type: pureToken}.after(token).optional()
+}
+
+const pureToken = "pure-token"
+
 var requestID = option("ID", text("request-id"))
 
 // countWords returns the least and most words that args take; most is -1 where
@@ -42,7 +49,7 @@ func countWords(args []Arg) (least, most int) {
 		}
 		open = open || arg.Repeated || arg.Token != ""
 		most += words
-		if !arg.Optional {
+		if !arg.Optional && arg.Token == "" {
 			least += words
 		}
 	}
@@ -58,6 +65,8 @@ func syntax(args []Arg) string {
 		part := arg.Name
 		if arg.Args != nil {
 			part = syntax(arg.Args)
+		} else if arg.Type == pureToken {
+			part = ""
 		}
 		part = strings.TrimSpace(arg.Token + " " + part)
 		switch {

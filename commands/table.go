@@ -25,6 +25,8 @@ type Command struct {
 	Group  string
 	Args   []Arg
 	Writes bool
+	// Privileged commands are granted to a user only by name or by @all.
+	Privileged bool
 	// Unbounded commands may have a long reply.
 	Unbounded bool
 	// Custom commands come from the config. Budget, if set, replaces budget.limit for them.
@@ -47,11 +49,14 @@ type Plan struct {
 	GivenKey bool
 	// NeedsRedis62 marks a call that uses SET's GET or PXAT, or ZADD's GT or LT, and that an older Redis could leave half done.
 	NeedsRedis62 bool
-	// Quota labels the decision in metrics. InlineLimit names a quota whose limit the caller chose.
+	// Quota labels the Outcome in metrics, unless Decisions has it. InlineLimit names a quota whose limit the caller chose.
 	Quota, InlineLimit string
 	// Wait is set when the call is not enough by itself.
 	Wait *Wait
+	// Fallback, if set, is the reply when Redis cannot be asked.
+	Fallback *Fallback
 
+	tally *tally
 	// read writes the client's reply from a reply of Redis that is not an error. nil relays it.
 	read func(w *resp.Writer, reply resp.Raw, nth int) Outcome
 }
@@ -65,16 +70,30 @@ const (
 	Allowed
 	Denied
 	LockLost
+	// ShadowDenied is a shadow quota that would have denied.
+	ShadowDenied
+	// UncheckedAllowed and UncheckedDenied are replies of a Fallback.
+	UncheckedAllowed
+	UncheckedDenied
+	// UnknownPlan is a take whose plan none of its quotas lists.
+	UnknownPlan
 )
 
 // Reply writes the client's reply, once p.Call is done.
 func (p *Plan) Reply(w *resp.Writer) Outcome {
-	if p.read == nil || p.Call.Failed() {
+	switch {
+	case p.read != nil && !p.Call.Failed():
+		return p.read(w, p.Call.Reply, p.Call.Nth)
+	case p.Fallback != nil && unanswered(&p.Call):
+		p.FallBack(w)
+	default:
 		p.Call.WriteReply(w)
-		return Done
 	}
-	return p.read(w, p.Call.Reply, p.Call.Nth)
+	return Done
 }
+
+// Relays reports whether the client gets Redis's reply as it is.
+func (p *Plan) Relays() bool { return p.read == nil }
 
 // builtins lists the commands of every family.
 var builtins = slices.Concat(quotaCommands, throttleCommands, counterCommands, boardCommands, lockCommands)
@@ -101,6 +120,7 @@ type Table struct {
 	calendars  calendars
 	locks      config.Locks
 	receiptTTL int64
+	warnings   []string
 }
 
 // Compile builds the table of cfg, and checks its templates, names and Lua.
@@ -133,6 +153,9 @@ func (t *Table) add(command Command) {
 
 // Commands lists the built-in commands and then the custom ones.
 func (t *Table) Commands() []*Command { return t.commands }
+
+// Warnings lists what is allowed in the configuration, but may not be meant.
+func (t *Table) Warnings() []string { return t.warnings }
 
 // Arity is the command's arity as COMMAND INFO gives it: negative for a minimum.
 func (c *Command) Arity() int {

@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"math/bits"
+
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
@@ -28,13 +30,12 @@ func planThrottle(p *Planner, plan *Plan) {
 	if p.more() {
 		quantity = p.integer("quantity", 0, maxExact)
 	}
-	// A fraction of a microsecond would misjudge bursts, so the interval is rounded up.
-	interval := (period + count - 1) / count
-	if max(limit, quantity) > (maxExact-p.clock(key).UnixMicro())/interval {
+	if max(limit, quantity) > (maxExact-p.clock(key).UnixMicro())/(pace{period, count}).span(1) {
 		p.fail(errs.Bad("max_burst or quantity is too large for this rate: it reaches a time past 2^53 microseconds"))
 		return
 	}
-	adds, holds := interval*quantity, interval*limit
+	pace := pace{period, count}.forBurst(limit, quantity)
+	adds, holds := pace.span(quantity), pace.span(limit)
 	p.keys.Add(key)
 	p.args.AddInt(adds, holds)
 	p.script(&plan.Call, throttle, call.Share)
@@ -50,11 +51,50 @@ func planThrottle(p *Planner, plan *Plan) {
 		w.Array(5)
 		w.Bool(limited)
 		w.Int(limit)
-		w.Int(max((holds-filled)/interval, 0))
+		w.Int(pace.remaining(limit, filled))
 		w.Int(retry)
 		w.Int(wholeSeconds(filled))
 		return Done
 	}
+}
+
+// pace is a rate, as the microseconds that some units take.
+type pace struct{ micros, units int64 }
+
+// span is the time of n units, rounded up to the whole microseconds that a key holds.
+func (p pace) span(n int64) int64 { return scale(n, p.micros, p.units, p.units-1) }
+
+// remaining is how much of a burst is left. It forgives the rounding of one span.
+func (p pace) remaining(limit, filled int64) int64 {
+	if filled == 0 {
+		return limit
+	}
+	if filled >= p.span(limit) {
+		return 0
+	}
+	return max(limit-scale(filled-1, p.units, p.micros, 0)-1, 0)
+}
+
+// forBurst returns the pace at which a whole burst of calls of this quantity fits, although each is rounded up.
+// It stays exact where that would lengthen the burst by both a unit and a millisecond.
+func (p pace) forBurst(limit, quantity int64) pace {
+	quantity = max(quantity, 1)
+	rounded := pace{p.span(quantity), quantity}
+	if drift := rounded.span(limit) - p.span(limit); drift < max(p.span(1), 1000) {
+		return rounded
+	}
+	return p
+}
+
+// scale returns (n*times + plus) / over without overflow, or maxExact if that is less.
+func scale(n, times, over, plus int64) int64 {
+	high, low := bits.Mul64(uint64(n), uint64(times))
+	low, carry := bits.Add64(low, uint64(plus), 0)
+	if high+carry >= uint64(over) {
+		return maxExact
+	}
+	quotient, _ := bits.Div64(high+carry, low, uint64(over))
+	return int64(min(quotient, maxExact))
 }
 
 // wholeSeconds rounds up, ignoring less than a millisecond.

@@ -30,6 +30,8 @@ type nearby struct {
 	previous, current, next calendar.Period
 	// boundaries is the form that lib/window.lua reads.
 	boundaries string
+	// spaced is the form that lib/quota/zoned.lua reads, which may have to skip a boundary.
+	spaced string
 }
 
 // calendars holds one periods for each unit and zone in use. Zone names are
@@ -50,6 +52,11 @@ func (c *calendars) of(unit calendar.Unit, zoneName string) (*periods, error) {
 	return known.(*periods), nil
 }
 
+// lengths has the length of each unit when no clock changes; for a month, the longest.
+var lengths = map[calendar.Unit]time.Duration{
+	calendar.Minute: time.Minute, calendar.Hour: time.Hour, calendar.Day: units.Day, calendar.Week: 7 * units.Day, calendar.Month: 31 * units.Day,
+}
+
 func (p *periods) around(now time.Time) *nearby {
 	if n := p.latest.Load(); n != nil && n.current.Holds(now) {
 		return n
@@ -57,6 +64,7 @@ func (p *periods) around(now time.Time) *nearby {
 	n := &nearby{current: p.At(now)}
 	n.previous, n.next = p.At(n.current.Start.Add(-time.Second)), p.At(n.current.End)
 	n.boundaries = fmt.Sprint(n.previous.Start.UnixMilli(), n.current.Start.UnixMilli(), n.next.Start.UnixMilli(), n.next.End.UnixMilli())
+	n.spaced = fmt.Sprint(lengths[p.Unit].Milliseconds()*3/4, " ", n.boundaries, " ", p.At(n.next.End).End.UnixMilli())
 	p.latest.Store(n)
 	return n
 }

@@ -65,11 +65,19 @@ type Sentinel struct {
 	Username     string `yaml:"username"`
 }
 
-// Quota is a limit that callers cannot change.
+// Quota is a limit that callers cannot change, or with All a group of them.
 type Quota struct {
-	Limit    *Int   `yaml:"limit"`
-	Window   Window `yaml:"window"`
-	Timezone string `yaml:"timezone"`
+	Limit         *Int           `yaml:"limit"`
+	Window        Window         `yaml:"window"`
+	Timezone      string         `yaml:"timezone"`
+	Algorithm     Word           `yaml:"algorithm"`
+	Plans         map[string]Int `yaml:"plans"`
+	Per           Word           `yaml:"per"`
+	Counts        Word           `yaml:"counts"`
+	Adjustable    bool           `yaml:"adjustable"`
+	Mode          Word           `yaml:"mode"`
+	All           List           `yaml:"all"`
+	OnUnavailable Word           `yaml:"on_unavailable"`
 }
 
 // Board describes the boards whose names match a glob.
@@ -137,6 +145,17 @@ type Command struct {
 	Args    []Argument `yaml:"args"`
 	Keys    List       `yaml:"keys"`
 	Budget  Duration   `yaml:"budget"`
+	Takes   Takes      `yaml:"takes"`
+}
+
+// Takes is a take that is charged before a Command's script runs. All but Quota name arguments of that command.
+type Takes struct {
+	Quota   string `yaml:"quota"`
+	Subject string `yaml:"subject"`
+	Cost    string `yaml:"cost"`
+	Plan    string `yaml:"plan"`
+	Member  string `yaml:"member"`
+	TZ      string `yaml:"tz"`
 }
 
 // Argument is one typed argument of a Command. Min and Max are written as

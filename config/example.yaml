@@ -29,9 +29,11 @@ upstream:
   #   password_file: sentinel.password
 
 quotas:                         # example
-  spins: {limit: 5, window: day, timezone: Asia/Kolkata}
-  api-minute: {limit: 100, window: 1m}
+  spins: {limit: 5, window: day, timezone: Asia/Kolkata, adjustable: true}
+  api-minute: {limit: 100, window: 1m, algorithm: sliding, counts: calls, plans: {pro: 1000}}
+  api-user: {limit: 20, window: 1m, algorithm: bucket, per: member, mode: shadow}
   api-month: {limit: 100000, window: month}
+  api: {all: [api-minute, api-user, api-month], on_unavailable: allow}
 
 boards:                         # example; the first match wins
   - {match: "speedrun:*", order: asc, ties: shared, max_size: 10000}
@@ -42,7 +44,7 @@ locks:
   replicas: 0                   # for a LOCK.ACQUIRE without REPLICAS
 
 receipts:
-  ttl: 10m                      # how long an ID is remembered, and a take can be refunded
+  ttl: 10m                      # how long an ID is remembered, and a take can be settled or refunded
 
 keys:
   layout:
@@ -79,6 +81,14 @@ commands:                       # example
       - {name: amount, type: int, min: 1, max: 1000000000}
     keys: ["{<player>}:wallet"]
     budget: 2ms
+  GAME.SPIN:
+    summary: Take a spin and pay its prize, in one step
+    script: game_spin.lua
+    args:
+      - {name: player, type: id}
+      - {name: prize, type: int, min: 0, max: 1000000}
+    keys: ["{<player>}:wallet"]
+    takes: {quota: spins, subject: player}   # cost, plan, member and tz may name args too
 
 # users:                        # example; with any user, every client must authenticate
 #   - name: game

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"net"
 	"net/netip"
@@ -17,10 +16,7 @@ import (
 	"github.com/atomgate/atomgate/internal/calendar"
 )
 
-var (
-	namePattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,256}$`)
-	hashPattern = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
-)
+var hashPattern = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
 
 // problems gathers everything that is wrong, so that one run of check shows it all.
 type problems []error
@@ -133,20 +129,6 @@ func (c *Config) validateUpstream(p *problems) {
 		"upstream.url", "is missing; give redis://HOST:PORT, or embedded for the in-memory store")
 	for _, addr := range sentinel.Addrs {
 		p.address("upstream.sentinel.addrs", addr)
-	}
-}
-
-func (c *Config) validateQuotas(p *problems) {
-	for _, name := range slices.Sorted(maps.Keys(c.Quotas)) {
-		quota := c.Quotas[name]
-		key := "quotas." + name
-		p.addIf(!namePattern.MatchString(name), key, "must be named with letters, digits, '_', '.' and '-' only")
-		p.addIf(quota.Limit == nil, key, "needs a limit")
-		if quota.Limit != nil {
-			p.between(key+".limit", *quota.Limit, 0, 1<<53-1)
-		}
-		p.addIf(quota.Window == Window{}, key, "needs a window")
-		p.zone(key+".timezone", quota.Timezone, quota.Window.Unit != "")
 	}
 }
 

@@ -51,6 +51,7 @@ func (s *Server) reload() error {
 	s.reloads++
 	settings.users.Follow(s.settings.users, s.reloads)
 	s.warnOfClients(settings.cfg)
+	s.warnOfCommands(settings)
 	s.apply(settings)
 	s.refusal.Store(nil)
 	s.services.Metrics.ConfigRefused.Set(0)

@@ -80,6 +80,7 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	s := &Server{lastRead: seen, trusted: digest(upstreamCA(cfg))}
 	s.startServices(settings, log)
 	s.warnOfClients(cfg)
+	s.warnOfCommands(settings)
 	s.apply(settings)
 	room := waiters.NewRoom(s.services.Upstream)
 	s.listener = newListener(clients, s, room)

@@ -25,6 +25,15 @@ func Check(cfg *config.Config) error {
 	return err
 }
 
+// Warnings lists what is allowed in a cfg that passes Check, but may not be meant.
+func Warnings(cfg *config.Config) []string {
+	table, err := commands.Compile(cfg)
+	if err != nil {
+		return nil
+	}
+	return table.Warnings()
+}
+
 func compile(cfg *config.Config) (s *settings, err error) {
 	s = &settings{cfg: cfg}
 	if s.table, err = commands.Compile(cfg); err != nil {

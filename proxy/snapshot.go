@@ -51,6 +51,12 @@ func (s *Server) apply(settings *settings) {
 	})
 }
 
+func (s *Server) warnOfCommands(settings *settings) {
+	for _, warning := range settings.table.Warnings() {
+		s.services.Log.Warn(warning)
+	}
+}
+
 // warnOfClients says when a config asks for more clients than the process may have connections.
 func (s *Server) warnOfClients(cfg *config.Config) {
 	if room := s.descriptors.Clients(); room < int64(cfg.Limits.MaxClients) {

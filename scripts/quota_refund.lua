@@ -1,55 +1,42 @@
--- Gives back what one take charged, to each of its windows that still runs.
+-- Gives back what one take is still charged.
 --
--- Keys:   1 the receipt (see quota_take.lua)
---         2... for each quota that the take may have charged: the quota, its window mark
--- Args:   1... the names of those quotas
--- Result: the units given back, or 0
+-- Keys:   1 the receipt (lib/quota/charges.lua)
+--         2... those of each quota that the take may have charged (lib/quota/core.lua)
+-- Args:   1 the member's hash, or ""
+--         2 the terms of those quotas
+--         3 1 to pass over a plain quota that is no longer declared, or else 0
+-- Result: the most units that a quota got back; a shadow counts only if all are shadows
 -- Cost:   O(1) a quota
 --include serve
---include integer
+--include quota/charges
 
-local function refundable(quota, mark, cost)
-  if call('GET', quota.mark_key) ~= mark then
-    return false
-  end
-  local used = get_integer(quota.key) or 0
-  if used - cost < 0 then
-    return false
-  end
-  -- A quota that far outlives its mark was deleted by other code and has started again.
-  return call('PTTL', quota.key) - call('PTTL', quota.mark_key) < 1000
-end
-
-return serve(function(k, a, _, _, args)
+return serve(function(k, a)
   local receipt = KEYS[k + 1]
-  local quotas = {}
-  for i = 1, args do
-    quotas[i] = {key = KEYS[k + 2 * i], mark_key = KEYS[k + 2 * i + 1], name = ARGV[a + i]}
-  end
+  local member = ARGV[a + 1]
+  local terms = ARGV[a + 2]
+  local lenient = ARGV[a + 3] == '1'
 
-  local stored = call('GET', receipt) or ''
-  local fingerprint, cost, charges = stored:match('^(%S+) taken (%d+)(.*)$')
+  local fingerprint, cost, rows = open_receipt(receipt)
   if not fingerprint then
     return 0
   end
-  local marks = {}
-  for name, mark in charges:gmatch(' (%S+) (%S+) %S+ %S+ %S+') do
-    marks[name] = mark
-  end
-  local due = {}
-  for _, quota in ipairs(quotas) do
-    local mark = marks[quota.name]
-    if mark and refundable(quota, mark, cost) then
-      due[#due + 1] = quota.key
+  local charges = charges_of(rows, cost, terms, member, k + 1, lenient)
+  local most, most_enforced = 0, nil
+  for _, charge in ipairs(charges) do
+    local units = charge.quota and ceil(charge.held) + charge.bonus or 0
+    most = max(most, units)
+    if not charge.shadow then
+      most_enforced = max(most_enforced or 0, units)
     end
   end
-  if #due == 0 then
+  if most == 0 then
     return 0
   end
-  local receipt_ttl = math.max(call('PTTL', receipt), 1)
-  call('SET', receipt, fingerprint .. ' refunded', 'PX', receipt_ttl)
-  for _, key in ipairs(due) do
-    call('DECRBY', key, cost)
+  call('SET', receipt, fingerprint .. ' refunded', 'KEEPTTL')
+  for _, charge in ipairs(charges) do
+    if charge.quota then
+      give_back(charge, charge.held, charge.bonus)
+    end
   end
-  return cost
+  return text(most_enforced or most)
 end)

@@ -1,17 +1,22 @@
--- Ends a quota's window.
+-- Empties the counts of some quotas. Their overrides and bonus units stay.
 --
--- Keys:   1 the quota
---         2 its window mark
--- Result: 1 if a window was running, else 0
--- Cost:   O(1)
+-- Keys:   1... the quotas' (lib/quota/core.lua)
+-- Args:   1 their terms
+-- Result: 1 if any had a count, else 0
+-- Cost:   O(1) a quota
 --include serve
---include integer
+--include quota/core
 
-return serve(function(k)
-  local key = KEYS[k + 1]
-  local mark_key = KEYS[k + 2]
+return serve(function(k, a, _, keys)
+  local quotas = quotas_of(ARGV[a + 1])
 
-  local running = get_integer(key)
-  call('DEL', key, mark_key)
+  local stored = values_of(k, keys)
+  local running = false
+  for _, quota in ipairs(quotas) do
+    running = try_read(quota, k, stored) and quota.running or running
+  end
+  for _, quota in ipairs(quotas) do
+    call('DEL', unpack(KEYS, quota.first, quota.first + quota.algorithm.keys - 1))
+  end
   return running and 1 or 0
 end)

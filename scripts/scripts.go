@@ -15,7 +15,7 @@ import (
 	"strings"
 )
 
-//go:embed *.lua lib/*.lua
+//go:embed *.lua lib/*.lua lib/quota/*.lua
 var files embed.FS
 
 // Script is Lua text that is ready to send.
@@ -44,8 +44,16 @@ func Builtin(name string) *Script {
 
 // Custom makes a team's Lua into an operation. The text stays on its own
 // lines, and sees nothing of the wrapper but KEYS and ARGV.
-func Custom(source string) *Script {
-	return newScript("local function body(KEYS, ARGV, ...) " + source + "\nend\n" + assemble("custom"))
+func Custom(source string) *Script { return Guarded(source) }
+
+// Guarded is Custom behind guards, outermost first. The guard NAME is the file guard_NAME.lua.
+func Guarded(source string, guards ...string) *Script {
+	var body strings.Builder
+	body.WriteString("local function body(KEYS, ARGV, ...) " + source + "\nend\n" + assemble("lib/serve") + "local guards={}\n")
+	for _, name := range guards {
+		body.WriteString("guards[#guards+1]=(function()\n" + assemble("guard_"+name) + "end)()\n")
+	}
+	return newScript(body.String() + assemble("custom"))
 }
 
 func newScript(body string) *Script {

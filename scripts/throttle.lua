@@ -18,6 +18,10 @@ return serve(function(k, a)
   local now = now_us()
   local empty_at = (get_integer(key) or 0) + 0
   if empty_at > 2 ^ 53 then
+    -- The redis-cell module leaves nanoseconds.
+    empty_at = math.floor(empty_at / 1000)
+  end
+  if empty_at > 2 ^ 53 then
     return {err = 'ERR the key holds a time past 2^53 microseconds'}
   end
   local filled = math.max(empty_at - now, 0)

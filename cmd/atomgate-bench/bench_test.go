@@ -15,9 +15,9 @@ func TestRunChecksAndReportsTheDirectSide(t *testing.T) {
 	testredis.NeedServer(t)
 	testredis.Need(t, "redis-benchmark")
 	var out strings.Builder
-	opts := options{Only: "^(spin|single-client)$", Runs: 2, Scale: 0.01}
+	opts := options{Only: "^(spin|single-client|llm)$", Runs: 2, Scale: 0.01}
 	testredis.Must(t, run(t.Context(), opts, &out, io.Discard))
-	for text, want := range map[string]int{"\n| direct | ": 2, "not measured": 3, "\n| sidecar | ": 0} {
+	for text, want := range map[string]int{"\n| direct | ": 3, "not measured": 4, "\n| sidecar | ": 0} {
 		if got := strings.Count(out.String(), text); got != want {
 			t.Errorf("%q appears %d times, want %d, in:\n%s", text, got, want, &out)
 		}

@@ -101,27 +101,14 @@ func (s remote) compare(ctx context.Context, b *bench) ([]row, error) {
 		addrs[sidecar] = p.addr
 	}
 
-	measure := func(via string, length time.Duration) (sample, error) {
+	err = b.interleave(rows, func(via string, share float64) (sample, error) {
 		ctx, cancel := b.withinRunTimeout(ctx)
 		defer cancel()
+		length := time.Duration(float64(remoteRunTime) * b.Scale * share)
 		return s.measure(ctx, r.store, network, remoteRun{via: via, addr: addrs[via], length: length})
-	}
-	length := time.Duration(float64(remoteRunTime) * b.Scale)
-	for _, each := range rows {
-		if _, err := measure(each.side, length/10); err != nil {
-			return nil, fmt.Errorf("%s, warming up: %w", each.side, err)
-		}
-	}
-	for round := range b.Runs {
-		for turn := range rows {
-			current := &rows[(round+turn)%len(rows)]
-			got, err := measure(current.side, length)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", current.side, err)
-			}
-			b.logRun(round, current.side, got)
-			current.samples = append(current.samples, got)
-		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	if p != nil {
 		rows[1].memory = p.peakMemory()
@@ -257,15 +244,31 @@ type loop struct {
 // repeat sends at least one pipeline, and begins none after the end.
 func (l *loop) repeat(ctx context.Context, end time.Time) error {
 	for {
-		pipeline := l.pipelines[len(l.latencies)%len(l.pipelines)]
-		sent := time.Now()
-		if err := l.stream.exchange(pipeline, l.depth, l.want); err != nil {
+		if err := l.send(l.pipelines[len(l.latencies)%len(l.pipelines)]); err != nil {
 			return err
 		}
-		l.latencies = append(l.latencies, milliseconds(time.Since(sent)))
-		l.written += len(pipeline)
 		if ctx.Err() != nil || time.Now().After(end) {
 			return nil
 		}
 	}
+}
+
+// sendEach sends every pipeline once.
+func (l *loop) sendEach() error {
+	for _, pipeline := range l.pipelines {
+		if err := l.send(pipeline); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loop) send(pipeline []byte) error {
+	sent := time.Now()
+	if err := l.stream.exchange(pipeline, l.depth, l.want); err != nil {
+		return err
+	}
+	l.latencies = append(l.latencies, milliseconds(time.Since(sent)))
+	l.written += len(pipeline)
+	return nil
 }

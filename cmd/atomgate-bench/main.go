@@ -26,6 +26,9 @@
 // therefore times itself on a blocking socket. At a depth above 1, a latency is
 // that of a pipeline's first reply.
 //
+// This program is the load generator of llm, whose request is one take, or on the
+// direct side the five commands that stand for it. It runs no release or twemproxy.
+//
 // The latency scenarios put a delaying relay before Redis, for the direct side
 // too. This program is their load generator: a run lasts a fixed time, and a
 // latency is that of a pipeline's last reply. The memory scenarios have the same
@@ -143,6 +146,7 @@ func choose(only string) ([]experiment, error) {
 	for _, s := range scenarios() {
 		all = append(all, experiment{s.name, s.run})
 	}
+	all = append(all, experiment{"llm", llm})
 	for _, s := range remoteScenarios() {
 		all = append(all, experiment{s.name, s.run})
 	}
@@ -196,6 +200,27 @@ func newBench(opts options, progress io.Writer) (*bench, error) {
 // program returns the path of the proxy that a side goes through.
 func (b *bench) program(via string) string {
 	return map[string]string{sidecar: b.Sidecar, release: b.release, twemproxy: b.twemproxy}[via]
+}
+
+// interleave warms each side up with a tenth of a run, and then fills in its samples. Each round begins with another side.
+func (b *bench) interleave(rows []row, measure func(side string, share float64) (sample, error)) error {
+	for _, each := range rows {
+		if _, err := measure(each.side, 0.1); err != nil {
+			return fmt.Errorf("%s, warming up: %w", each.side, err)
+		}
+	}
+	for round := range b.Runs {
+		for turn := range rows {
+			current := &rows[(round+turn)%len(rows)]
+			got, err := measure(current.side, 1)
+			if err != nil {
+				return fmt.Errorf("%s: %w", current.side, err)
+			}
+			b.logRun(round, current.side, got)
+			current.samples = append(current.samples, got)
+		}
+	}
+	return nil
 }
 
 func (b *bench) logRun(round int, side string, got sample) {

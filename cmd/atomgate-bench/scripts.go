@@ -13,6 +13,12 @@ var (
 	spinIDScript string
 	//go:embed lua/quota.lua
 	quotaScript string
+	//go:embed lua/sliding.lua
+	slidingScript string
+	//go:embed lua/bucket.lua
+	bucketScript string
+	//go:embed lua/shadow.lua
+	shadowScript string
 	//go:embed lua/counter.lua
 	counterScript string
 	//go:embed lua/acquire.lua
@@ -34,7 +40,7 @@ var (
 
 // clientScripts are what an application would run if it had no sidecar.
 func clientScripts() []string {
-	return []string{spinScript, spinIDScript, quotaScript, counterScript, acquireScript, releaseScript}
+	return []string{spinScript, spinIDScript, quotaScript, slidingScript, bucketScript, shadowScript, counterScript, acquireScript, releaseScript}
 }
 
 // evalsha returns the command that calls script. The rest begins with the number of keys.

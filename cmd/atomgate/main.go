@@ -103,10 +103,14 @@ func (checkCmd) Run(f *flags) error {
 	if err == nil {
 		err = proxy.Check(cfg)
 	}
-	if err == nil {
-		fmt.Println(cmp.Or(f.Config, "upstream") + ": ok") // The URL may hold a password.
+	if err != nil {
+		return err
 	}
-	return err
+	for _, warning := range proxy.Warnings(cfg) {
+		fmt.Fprintln(os.Stderr, f.Config+": warning: "+warning)
+	}
+	fmt.Println(cmp.Or(f.Config, "upstream") + ": ok") // The URL may hold a password.
+	return nil
 }
 
 func (versionCmd) Run() error {

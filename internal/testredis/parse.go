@@ -15,6 +15,9 @@ type parser struct {
 	raw strings.Builder
 }
 
+// Parse reads a reply that did not come over a connection.
+func Parse(raw string) (Reply, error) { return readReply(bufio.NewReader(strings.NewReader(raw))) }
+
 func readReply(in *bufio.Reader) (Reply, error) {
 	p := parser{in: in}
 	reply, err := p.value()

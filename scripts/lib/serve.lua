@@ -13,32 +13,35 @@
 -- from. The result is one reply a step; an error fails only its own step.
 local call, KEYS, ARGV, tonumber = redis.call, KEYS, ARGV, tonumber
 
-local function serve(operation)
-  local replies = {}
-  -- How many steps, keys and arguments are behind.
-  local n, k, a = 0, 0, 0
-  local last, times, keys, args
-  -- One pcall covers the rest of a run, and is made again after a step that fails.
-  local function finish_run()
-    while n < last do
-      replies[n + 1] = operation(k, a, times, keys, args) or false
-      n, k = n + 1, k + keys
-    end
+local replies = {}
+-- How many steps, keys and arguments are behind. Only functions may touch these: once an
+-- error has been caught, the embedded store's Lua no longer shares a local with its own block.
+local steps_done, keys_done, args_done = 0, 0, 0
+
+-- One pcall covers the rest of a run, and is made again after a step that fails.
+local function finish_run(operation, last, times, keys, args)
+  while steps_done < last do
+    replies[steps_done + 1] = operation(keys_done, args_done, times, keys, args) or false
+    steps_done, keys_done = steps_done + 1, keys_done + keys
   end
-  while a < #ARGV do
-    last = n + ARGV[a + 1]
-    times = ARGV[a + 2] + 0
-    keys = ARGV[a + 3] + 0
-    args = ARGV[a + 4] + 0
-    a = a + 4
-    while n < last do
-      local ok, cause = pcall(finish_run)
+end
+
+local function serve(operation)
+  while args_done < #ARGV do
+    local a = args_done
+    local last = steps_done + ARGV[a + 1]
+    local times = ARGV[a + 2] + 0
+    local keys = ARGV[a + 3] + 0
+    local args = ARGV[a + 4] + 0
+    args_done = a + 4
+    while steps_done < last do
+      local ok, cause = pcall(finish_run, operation, last, times, keys, args)
       if not ok then
-        replies[n + 1] = type(cause) == 'table' and cause.err and cause or {err = tostring(cause)}
-        n, k = n + 1, k + keys
+        replies[steps_done + 1] = type(cause) == 'table' and cause.err and cause or {err = tostring(cause)}
+        steps_done, keys_done = steps_done + 1, keys_done + keys
       end
     end
-    a = a + args
+    args_done = args_done + args
   end
   return replies
 end

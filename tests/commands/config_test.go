@@ -57,6 +57,10 @@ func TestRefusedAtLoad(t *testing.T) {
 		{"MINE", `keys: [k], args: [{name: n, type: int, min: 2, max: 1}]`, "", "min above its max"},
 		{"MINE", `keys: [k], args: [{name: n, type: duration, max: 5}]`, "", "needs a unit"},
 		{"MINE", `keys: [k], args: [{name: n, type: id}, {name: n, type: int}]`, "", "declared twice"},
+		{"MINE", id + `keys: ["{x}:a"], takes: {quota: spins, subject: p}`, "", "would not share a slot"},
+		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: api, subject: p}`, "", "not a declared quota"},
+		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: spins, subject: p, cost: p}`, "", "must name an arg of type int"},
+		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: spins}`, "", "needs both quota and subject"},
 		{"get", `keys: [k]`, "", "already a command"},
 		{"Board.Add", `keys: [k]`, "", "already a command"},
 		{"GATE.REPORT", `keys: [k]`, "", "already a command"},
@@ -179,10 +183,12 @@ func TestTheReferenceAndTheTableCoverEveryCommand(t *testing.T) {
 			t.Errorf("testdata has no test of %s", command.Name)
 		}
 	}
-	for _, heading := range regexp.MustCompile("(?m)^### `(.*)`$").FindAllStringSubmatch(readFile(t, "../../docs/commands.md"), -1) {
-		documented = append(documented, heading[1])
+	for _, page := range words("quotas counters boards locks") {
+		for _, heading := range regexp.MustCompile("(?m)^### `(.*)`$").FindAllStringSubmatch(readFile(t, "../../docs/"+page+".md"), -1) {
+			documented = append(documented, heading[1])
+		}
 	}
 	if !slices.Equal(documented, syntaxes) {
-		t.Errorf("docs/commands.md has the headings\n%s\nwant\n%s", strings.Join(documented, "\n"), strings.Join(syntaxes, "\n"))
+		t.Errorf("the pages have the headings\n%s\nwant\n%s", strings.Join(documented, "\n"), strings.Join(syntaxes, "\n"))
 	}
 }

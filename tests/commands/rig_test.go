@@ -1,6 +1,8 @@
 package commands_test
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,6 +18,9 @@ import (
 
 // patient keeps a loaded machine from causing timeouts, and lets tests plant keys as old code would.
 const patient = "upstream: {timeout: 20s}\npolicy: {managed_key: off}\n"
+
+// passwordHash is that of "secret".
+var passwordHash = fmt.Sprintf("%x", sha256.Sum256([]byte("secret")))
 
 // stores start an upstream and return its URL.
 var stores = map[string]func(*testing.T) string{
@@ -53,7 +58,7 @@ func startDeclared(t *testing.T, url string) *testgate.Gate {
 	paths, err := filepath.Glob("testdata/*.lua")
 	testredis.Must(t, err)
 	files := map[string]string{}
-	for _, path := range append(paths, "../../config/wallet_spend.lua") {
+	for _, path := range append(paths, "../../config/wallet_spend.lua", "../../config/game_spin.lua") {
 		files[filepath.Base(path)] = readFile(t, path)
 	}
 	return testgate.Start(t, testgate.Options{Upstream: url, YAML: patient + readFile(t, "testdata/declared.yaml"), Files: files})

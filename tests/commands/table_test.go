@@ -35,8 +35,8 @@ func inMulti(c *testredis.Client) func(...string) testredis.Reply {
 	}
 }
 
-// lasting matches the keys that a caller asked to keep: counters, wallets and boards without periods.
-var lasting = regexp.MustCompile(`\}:(counter|wallet|board)$`)
+// lasting matches the keys that a caller asked to keep: counters, wallets, boards without periods, overrides and grants.
+var lasting = regexp.MustCompile(`(\}:(counter|wallet|board)|#override|#bonus)$`)
 
 func TestTable(t *testing.T) {
 	t.Parallel()

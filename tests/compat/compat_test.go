@@ -38,7 +38,7 @@ func TestReleases(t *testing.T) {
 			v := versions{released: released, present: present}
 			for name, check := range map[string]func(*testing.T){
 				"stored": v.stored, "resends": v.resends, "racers": v.racers,
-				"exclusion": v.exclusion, "wake-ups": v.wakeUps, "fences": v.fences,
+				"exclusion": v.exclusion, "wake-ups": v.wakeUps, "fences": v.fences, "settled refunds": v.settledRefunds,
 				"configs": v.configs, "usage": v.usage, "flags": v.flags,
 				"errors": v.errorWords, "routes": v.routes, "metrics": v.metrics, "Go names": v.goNames,
 			} {

@@ -33,6 +33,16 @@ func TestCheckerCatchesNaiveClients(t *testing.T) {
 		}
 	})
 
+	t.Run("a group as separate takes", func(t *testing.T) {
+		c := testgate.Start(t, testgate.Options{YAML: groupQuotas}).Dial(t)
+		k := key(group)
+		c.Expect("[1 ...]", "QUOTA.TAKE", "fixed", k.id())
+		peek := input{verb: read}
+		if _, err := valueOf(peek, c.Do(k.command(peek, 0)...)); err == nil {
+			t.Error("a group that was charged in part passed")
+		}
+	})
+
 	resend := func(t *testing.T, k key) error {
 		c, r := gate.Dial(t), newRecorder()
 		c.Expect("nil", "COUNTER.INCR", "load the script", "MAX", "0")

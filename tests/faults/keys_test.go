@@ -26,9 +26,11 @@ const (
 	quota
 	spins
 	lock
+	group
 	// The exact kinds are written with ID, and resent until they are answered.
 	exactCounter
 	exactQuota
+	exactGroup
 	kinds
 )
 
@@ -79,6 +81,18 @@ func (k key) pick(random *rand.Rand) input {
 
 func (k key) isCounter() bool { return k.kind() == counter || k.kind() == exactCounter }
 
+func (k key) isGroup() bool { return k.kind() == group || k.kind() == exactGroup }
+
+// groupQuotas has a quota of each algorithm, which must all stand at the same count. None gives a unit back within a run.
+var groupQuotas = fmt.Sprintf(`
+quotas:
+  fixed: {limit: %[1]d, window: 24h, adjustable: true}
+  sliding: {limit: %[1]d, window: 24h, algorithm: sliding}
+  bucket: {limit: %[1]d, window: 1000d, algorithm: bucket}
+  member: {limit: %[1]d, window: 24h, per: member}
+  group: {all: [fixed, sliding, bucket, member]}
+`, limit)
+
 // command words an operation. Its request id is used only by the exact kinds.
 func (k key) command(in input, request int64) (args []string) {
 	id, n, most := k.id(), strconv.FormatInt(in.n, 10), strconv.Itoa(limit)
@@ -91,10 +105,14 @@ func (k key) command(in input, request int64) (args []string) {
 		return []string{"TRYSPIN", id, most, "24h"}
 	case in.verb == read && k.isCounter():
 		return []string{"COUNTER.GET", id}
+	case in.verb == read && k.isGroup():
+		return []string{"QUOTA.PEEK", "group", id, "MEMBER", "m", "DETAIL"}
 	case in.verb == read:
 		return []string{"QUOTA.PEEK", "api", id, "LIMIT", most, "WINDOW", "24h"}
 	case k.isCounter():
 		args = []string{"COUNTER.INCR", id, "BY", n, "MAX", most}
+	case k.isGroup():
+		args = []string{"QUOTA.TAKE", "group", id, "COST", n, "MEMBER", "m", "DETAIL"}
 	default:
 		args = []string{"QUOTA.TAKE", "api", id, "COST", n, "LIMIT", most, "WINDOW", "24h"}
 	}
@@ -111,6 +129,14 @@ func valueOf(in input, reply testredis.Reply) (int64, error) {
 	}
 	if reply.Kind != testredis.Array {
 		return reply.Int()
+	}
+	if len(reply.Elems) == 6 {
+		for _, row := range reply.Elems[5].Elems {
+			if row.Elems[3].Text != reply.Elems[2].Text {
+				return 0, fmt.Errorf("a group was charged in part: %v", reply)
+			}
+		}
+		reply.Elems = reply.Elems[:5]
 	}
 	fields, err := reply.Ints()
 	if err != nil || (in.verb == add && fields[0] == 0) {

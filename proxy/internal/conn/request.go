@@ -116,7 +116,7 @@ func (c *Conn) Answer(r *gate.Request, large *upstream.LargeReply) {
 		c.Finish(large)
 	case r.Entry.Redact != nil && done.Reply.IsList():
 		r.Entry.Redact(&c.Out, r.Args, done.Reply)
-	case len(done.Reply) > flushAt && (done.Verbatim || done.UserScript):
+	case len(done.Reply) > flushAt && (done.Verbatim || done.UserScript) && r.Plan.Relays():
 		_ = c.Write(done.Reply) // It hangs up on an error.
 	default:
 		c.Meter.Outcome(&r.Plan, r.Plan.Reply(&c.Out))

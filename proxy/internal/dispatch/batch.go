@@ -1,9 +1,12 @@
 package dispatch
 
 import (
+	"errors"
 	"time"
 
+	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/fanout"
@@ -92,7 +95,7 @@ func (p *pending) calls(yield func(*call.Call) bool) {
 func (p *pending) answer(c *conn.Conn) error {
 	switch {
 	case p.refusal != nil:
-		return p.refusal
+		return p.refuse(c)
 	case p.early != nil:
 		c.Out.Raw(p.early)
 		return nil
@@ -110,5 +113,16 @@ func (p *pending) answer(c *conn.Conn) error {
 		return err
 	}
 	p.exec.Answer(c, large)
+	return nil
+}
+
+// refuse returns the refusal, unless that is an outage for which the plan has a reply.
+func (p *pending) refuse(c *conn.Conn) error {
+	_, outage := errors.AsType[*errs.Outage](p.refusal)
+	if !outage || p.Plan.Fallback == nil {
+		return p.refusal
+	}
+	p.Plan.FallBack(&c.Out)
+	c.Meter.Outcome(&p.Plan, commands.Done)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
@@ -136,6 +137,7 @@ func (d *Dispatcher) admit(r *gate.Request) error {
 	if !c.Snapshot.KnowsUpstream {
 		return errs.Unavailable(c.Upstream.Trouble())
 	}
+	r.Plan = commands.Plan{}
 	return c.Admit(r, c.Tx.State(), c.Subs.Active())
 }
 

@@ -55,6 +55,9 @@ func (g *Gate) Admit(s *Snapshot, caller *Caller, r *Request) error {
 	if err := permitKeys(caller, r, keys); err != nil {
 		return err
 	}
+	if caller.Tx.Phase != NoMulti {
+		r.Plan.Fallback = nil
+	}
 	if err := checkVersion(s, r); err != nil {
 		return err
 	}
@@ -110,7 +113,6 @@ func checkVersion(s *Snapshot, r *Request) error {
 	switch {
 	case !r.Plan.NeedsRedis62:
 	case !s.KnowsUpstream:
-		r.Plan = commands.Plan{}
 		return ErrNeedsTable
 	case s.Outdated != "":
 		return errs.Bad("this use of " + r.Entry.Name + " needs Redis 6.2 or later, and the upstream is " + errs.Printable(s.Outdated) + "; nothing was written")

@@ -21,7 +21,7 @@ type Meter struct {
 
 	commands commandRun
 	scripts  scriptRun
-	quota    quotaRun
+	quotas   quotaRuns
 }
 
 // Client is who sent a request.
@@ -41,7 +41,10 @@ func (m *Meter) Outcome(plan *commands.Plan, outcome commands.Outcome) {
 	case outcome == commands.LockLost:
 		m.Metrics.LocksLost.Inc()
 	case outcome != commands.Done && plan.Quota != "":
-		m.quota.add(m.Metrics, plan.Quota, outcome == commands.Allowed)
+		m.quotas.add(m.Metrics, commands.Decision{Quota: plan.Quota, Outcome: outcome})
+	}
+	for _, decision := range plan.Decisions() {
+		m.quotas.add(m.Metrics, decision)
 	}
 }
 
@@ -75,6 +78,6 @@ func loggable(r *gate.Request) [][]byte {
 func (m *Meter) Flush() {
 	m.commands.flush()
 	m.scripts.flush()
-	m.quota.flush(m.Metrics)
-	*m = Meter{Metrics: m.Metrics, Budget: m.Budget}
+	m.quotas.flush(m.Metrics)
+	*m = Meter{Metrics: m.Metrics, Budget: m.Budget, quotas: m.quotas}
 }

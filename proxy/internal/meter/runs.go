@@ -3,6 +3,9 @@ package meter
 import (
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 )
@@ -53,29 +56,48 @@ func (r *scriptRun) flush() {
 	}
 }
 
-// quotaRun is takes of one quota.
+// quotaRuns counts the decisions of a few quotas, since the takes of a group alternate between them.
+type quotaRuns []quotaRun
+
+const maxQuotaRuns = 16
+
 type quotaRun struct {
-	name            string
-	allowed, denied int
+	commands.Decision
+	n int
 }
 
-func (r *quotaRun) add(m *metrics.Metrics, quota string, allowed bool) {
-	if r.name != quota {
+func (r *quotaRuns) add(m *metrics.Metrics, decision commands.Decision) {
+	for i := range *r {
+		if run := &(*r)[i]; run.Decision == decision {
+			run.n++
+			return
+		}
+	}
+	if len(*r) == maxQuotaRuns {
 		r.flush(m)
-		*r = quotaRun{name: quota}
 	}
-	if allowed {
-		r.allowed++
-	} else {
-		r.denied++
-	}
+	*r = append(*r, quotaRun{decision, 1})
 }
 
-func (r *quotaRun) flush(m *metrics.Metrics) {
-	if r.allowed > 0 {
-		m.QuotaDecisions.WithLabelValues(r.name, "allowed").Add(float64(r.allowed))
+func (r *quotaRuns) flush(m *metrics.Metrics) {
+	for _, run := range *r {
+		run.counter(m).Add(float64(run.n))
 	}
-	if r.denied > 0 {
-		m.QuotaDecisions.WithLabelValues(r.name, "denied").Add(float64(r.denied))
+	*r = (*r)[:0]
+}
+
+func (r quotaRun) counter(m *metrics.Metrics) prometheus.Counter {
+	switch r.Outcome {
+	case commands.Allowed:
+		return m.QuotaDecisions.WithLabelValues(r.Quota, "allowed")
+	case commands.ShadowDenied:
+		return m.QuotaDecisions.WithLabelValues(r.Quota, "shadow_denied")
+	case commands.UncheckedAllowed:
+		return m.QuotaUnchecked.WithLabelValues(r.Quota, "allowed")
+	case commands.UncheckedDenied:
+		return m.QuotaUnchecked.WithLabelValues(r.Quota, "denied")
+	case commands.UnknownPlan:
+		return m.UnknownPlans.WithLabelValues(r.Quota)
 	}
+	return m.QuotaDecisions.WithLabelValues(r.Quota, "denied")
 }

@@ -15,6 +15,8 @@ type Metrics struct {
 	BudgetExceeded   *prometheus.CounterVec
 	PolicyViolations *prometheus.CounterVec
 	QuotaDecisions   *prometheus.CounterVec
+	QuotaUnchecked   *prometheus.CounterVec
+	UnknownPlans     *prometheus.CounterVec
 	LocksLost        prometheus.Counter
 	LockWaiters      prometheus.Gauge
 	Clients          prometheus.Gauge
@@ -53,7 +55,9 @@ func New(version string) *Metrics {
 		Registry:         registry,
 		BudgetExceeded:   counters("atomgate_budget_exceeded_total", "Calls that took longer than their budget inside Redis.", "script"),
 		PolicyViolations: counters("atomgate_policy_violations_total", "Commands that broke a policy rule.", "rule", "action"),
-		QuotaDecisions:   counters("atomgate_quota_decisions_total", "Takes that were allowed or denied.", "quota", "result"),
+		QuotaDecisions:   counters("atomgate_quota_decisions_total", "Takes that a quota allowed or denied, or as a shadow would have denied.", "quota", "result"),
+		QuotaUnchecked:   counters("atomgate_quota_unchecked_total", "Takes and peeks that on_unavailable answered without Redis.", "quota", "result"),
+		UnknownPlans:     counters("atomgate_quota_unknown_plans_total", "Takes with a plan that none of their quotas lists.", "quota"),
 		LocksLost:        counters("atomgate_locks_lost_total", "Releases and extends by someone who does not hold the lock.").WithLabelValues(),
 		LockWaiters:      gauge("atomgate_lock_waiters", "Connections that wait for a lock."),
 		Clients:          gauge("atomgate_clients", "Open client connections."),

@@ -106,8 +106,12 @@ func own(command *commands.Command, accounts *budget.Budget) *Entry {
 	if command.Custom {
 		origin = budget.Custom
 	}
+	var flags Flags
+	if command.Privileged {
+		flags = Privileged
+	}
 	return &Entry{
-		Facts:   Facts{Name: command.Name, Arity: command.Arity(), Categories: CategoriesOf(command)},
+		Facts:   Facts{Name: command.Name, Arity: command.Arity(), Flags: flags, Categories: CategoriesOf(command)},
 		Kind:    Own,
 		Command: command,
 		Account: accounts.Own(command.Name, origin, command.Budget),

@@ -3,6 +3,14 @@ quotas:
   large: {limit: 10, window: 5h}
   closed: {limit: 0, window: 1h}
   monthly: {limit: 3, window: month, timezone: Asia/Kolkata}
+  rpm: {limit: 3, window: 1h, algorithm: sliding, counts: calls, plans: {pro: 30}, adjustable: true}
+  tpm: {limit: 1000, window: 1000h, algorithm: bucket, plans: {pro: 5000}}
+  user-rpm: {limit: 2, window: 1h, counts: calls, per: member, adjustable: true}
+  trial: {limit: 500, window: 5h, mode: shadow}
+  user-trial: {limit: 1, window: 5h, mode: shadow, per: member}
+  llm: {all: [rpm, tpm, user-rpm, trial], on_unavailable: allow}
+  coins: {limit: 5, window: 1h, plans: {pro: 8}, adjustable: true}
+  local: {limit: 2, window: day, timezone: caller}
 boards:
   - {match: "golf:*", order: asc, ties: shared}
   - {match: "race:*", order: asc, max_size: 3}
@@ -29,3 +37,13 @@ commands:
     script: shape.lua
     args: [{name: name, type: id}, {name: shape, type: string}]
     keys: ["{<name>}:counter"]
+  GAME.SPIN:
+    script: game_spin.lua
+    args: [{name: player, type: id}, {name: prize, type: int}]
+    keys: ["{<player>}:wallet"]
+    takes: {quota: spins, subject: player}
+  TEAM.ASK:
+    script: shape.lua
+    args: [{name: name, type: id}, {name: shape, type: string}, {name: tokens, type: int}, {name: plan, type: string}, {name: user, type: id}]
+    keys: ["{<name>}:counter"]
+    takes: {quota: llm, subject: name, cost: tokens, plan: plan, member: user}

@@ -1,0 +1,89 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/atomgate/atomgate/config"
+)
+
+// takes is the guard that charges a quota. Its numbers are the places of the command's arguments, or -1.
+type takes struct {
+	quota                             *quota
+	subject, cost, plan, member, zone int
+	params                            []param
+}
+
+func (t *Table) newTakes(cfg config.Takes, params []param) (guard, error) {
+	if cfg.Quota == "" || cfg.Subject == "" {
+		return guard{}, errors.New("takes needs both quota and subject")
+	}
+	g := &takes{quota: t.knownQuota([]byte(cfg.Quota)), params: params}
+	if g.quota == nil {
+		return guard{}, fmt.Errorf("takes.quota %q is not a declared quota", cfg.Quota)
+	}
+	var wrong []error
+	find := func(setting, name string, kinds ...config.Word) int {
+		at := slices.IndexFunc(params, func(p param) bool { return p.Name == name && slices.Contains(kinds, p.kind) })
+		if at < 0 && name != "" {
+			wrong = append(wrong, fmt.Errorf("takes.%s %q must name an arg of type %s", setting, name, kinds[0]))
+		}
+		return at
+	}
+	g.subject = find("subject", cfg.Subject, "id")
+	g.cost = find("cost", cfg.Cost, "int")
+	g.plan = find("plan", cfg.Plan, "string", "id")
+	g.member = find("member", cfg.Member, "id", "string")
+	g.zone = find("tz", cfg.TZ, "string", "id")
+
+	var keys []string
+	for _, q := range g.quota.counted() {
+		if q.perMember && !q.shadow && cfg.Member == "" {
+			wrong = append(wrong, fmt.Errorf("takes needs a member, since the quota %q counts for each", q.name))
+		}
+		keys = append(keys, string(q.key.fill(nil, []byte("<"+cfg.Subject+">"))))
+	}
+	return guard{name: "takes", keys: keys, plan: g.planTake}, errors.Join(wrong...)
+}
+
+// request reads a take's facts from the command's arguments. An empty plan or zone is none.
+func (g *takes) request(p *Planner, values [][]byte) quotaRequest {
+	r := quotaRequest{first: *g.quota, subject: values[g.subject], cost: 1, given: noTerms}
+	offer := func(at int) (name string) {
+		p.rest = values[at : at+1]
+		return g.params[at].Name
+	}
+	if g.cost >= 0 {
+		r.cost = p.integer(offer(g.cost), 1, maxExact)
+	}
+	if g.member >= 0 {
+		r.member = p.member(offer(g.member))
+	}
+	if g.plan >= 0 && len(values[g.plan]) > 0 {
+		r.plan = p.word(offer(g.plan))
+	}
+	// The config has named the zone's argument, so a quota that has no use for it is no fault of the caller's.
+	usesZone := slices.ContainsFunc(g.quota.counted(), func(q *quota) bool { return q.algorithm == zoned })
+	if g.zone >= 0 && len(values[g.zone]) > 0 && usesZone {
+		r.given.zone = string(p.word(offer(g.zone)))
+	}
+	return r
+}
+
+func (g *takes) planTake(p *Planner, plan *Plan, values [][]byte) func([]byte) {
+	r := g.request(p, values)
+	quotas := p.admitTake(&r, plan)
+	if p.err != nil {
+		return nil
+	}
+	c, _ := p.countsOf(&r, quotas)
+	p.addCountKeys(c)
+	p.args.AddInt(r.cost)
+	p.addMemberHash(c)
+	p.addTerms(c, mayOpen)
+	plan.NeedsRedis62 = true
+	plan.startTally()
+	reader := reportReader{table: p.table, tally: plan.tally, cost: r.cost}
+	return func(report []byte) { reader.verdict(nil, report) }
+}

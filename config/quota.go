@@ -1,0 +1,78 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// MaxJoined bounds the quotas of one group, and of one take.
+const MaxJoined = 16
+
+const (
+	maxLimit = 1<<53 - 1
+	nameRule = "must be named with letters, digits, '_', '.' and '-' only"
+)
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,256}$`)
+
+// InCallersZone reports whether each take says which zone places the quota's window.
+func (q Quota) InCallersZone() bool {
+	return strings.EqualFold(strings.TrimSpace(q.Timezone), "caller")
+}
+
+func (c *Config) validateQuotas(p *problems) {
+	for _, name := range slices.Sorted(maps.Keys(c.Quotas)) {
+		quota := c.Quotas[name]
+		key := "quotas." + name
+		p.addIf(!namePattern.MatchString(name), key, nameRule)
+		p.oneOf(key+".on_unavailable", quota.OnUnavailable, "error", "allow", "deny")
+		if quota.All != nil {
+			c.validateGroup(p, key, quota)
+		} else {
+			quota.validate(p, key)
+		}
+	}
+}
+
+func (q Quota) validate(p *problems, key string) {
+	p.addIf(q.Limit == nil, key, "needs a limit")
+	if q.Limit != nil {
+		p.between(key+".limit", *q.Limit, 0, maxLimit)
+	}
+	for _, plan := range slices.Sorted(maps.Keys(q.Plans)) {
+		p.addIf(!namePattern.MatchString(plan), key+".plans."+plan, nameRule)
+		p.between(key+".plans."+plan, q.Plans[plan], 0, maxLimit)
+	}
+	p.oneOf(key+".algorithm", q.Algorithm, "fixed", "sliding", "bucket")
+	p.oneOf(key+".per", q.Per, "subject", "member")
+	p.oneOf(key+".counts", q.Counts, "cost", "calls")
+	p.oneOf(key+".mode", q.Mode, "enforce", "shadow")
+	p.addIf(q.Mode == "shadow" && q.OnUnavailable == "deny", key+".on_unavailable", "cannot be deny, since a shadow never denies")
+
+	onCalendar := q.Window.Unit != ""
+	smooth := q.Algorithm == "sliding" || q.Algorithm == "bucket"
+	p.addIf(q.Window == Window{}, key, "needs a window")
+	p.addIf(smooth && onCalendar, key+".window", fmt.Sprintf("must be a duration such as 1m or 24h for the algorithm %s, not %s", q.Algorithm, q.Window.Unit))
+	zone := q.Timezone
+	if q.InCallersZone() {
+		zone = "UTC"
+	}
+	p.zone(key+".timezone", zone, onCalendar)
+}
+
+func (c *Config) validateGroup(p *problems, key string, group Quota) {
+	bare := Quota{All: group.All, OnUnavailable: group.OnUnavailable}
+	p.addIf(!reflect.DeepEqual(group, bare), key, "is a group, so it takes only all and on_unavailable; put other settings on its quotas")
+	key += ".all"
+	p.addIf(len(group.All) == 0 || len(group.All) > MaxJoined, key, fmt.Sprintf("must list 1 to %d quotas, not %d", MaxJoined, len(group.All)))
+	for i, name := range group.All {
+		part, declared := c.Quotas[name]
+		p.addIf(!declared, key, fmt.Sprintf("lists %q, which is not a declared quota", name))
+		p.addIf(part.All != nil, key, fmt.Sprintf("lists the group %q, but groups do not nest; list its quotas", name))
+		p.addIf(slices.Contains(group.All[:i], name), key, fmt.Sprintf("lists %q twice", name))
+	}
+}

@@ -1,0 +1,123 @@
+-- The quotas of one subject, whatever their algorithms.
+--
+-- Terms: "<name> <algorithm> <limit> <traits> <window>;" for each quota. The traits are "-" and
+--        then any of: a adjustable, c counts calls, m per member, s shadow.
+-- Keys:  for each quota, those of its algorithm; if it is adjustable, then its override and its bonus
+--
+-- An algorithm has a number of keys, and these operations. Only read may fail.
+--   read(quota, stored)     sets quota.used, and quota.running if there is a count to reset
+--   wait(quota, most)       ms until at most that many units are in use
+--   charge(quota, units, mark, tag, held)
+--                           adds units, and with a mark returns a tag that says where they went. To add
+--                           to an earlier charge, it is also given that one's tag and what is held of it
+--   held(quota, tag, units) how many units of a charge are still in use
+--   release(quota, units, tag)
+--                           gives back units that are held
+--   tend(quota)             keeps the expiry of a count that is not charged in step with its terms
+--include clock
+--include integer
+--include window
+local MAX_EXACT = 2 ^ 53 - 1
+local format, min, max, ceil = string.format, math.min, math.max, math.ceil
+local algorithms = {}
+--include quota/fixed
+--include quota/zoned
+--include quota/sliding
+--include quota/bucket
+
+-- The steps of a merged call mostly have the same terms. They share the tables, which read fills afresh.
+local parsed = {}
+
+local function quotas_of(terms)
+  local quotas = parsed[terms]
+  if quotas then
+    return quotas
+  end
+  quotas = {}
+  local at = 1
+  for name, algorithm, limit, traits, window in terms:gmatch('(%S+) (%a+) (%d+) (%S+) ([^;]*);') do
+    local quota = {
+      name = name, algorithm = algorithms[algorithm], planned = limit + 0, planned_text = limit, window = window, at = at,
+      adjustable = traits:find('a'), calls = traits:find('c'), per_member = traits:find('m'), shadow = traits:find('s'),
+      -- Naming these gives the table room for its later fields, which saves growing it.
+      first = 0, limit = 0, limit_text = '', used = 0, balance = 0, bonus = 0, running = false,
+    }
+    quotas[#quotas + 1] = quota
+    at = at + quota.algorithm.keys + (quota.adjustable and 2 or 0)
+  end
+  parsed[terms] = quotas
+  return quotas
+end
+
+local function values_of(k, keys)
+  return keys > 0 and call('MGET', unpack(KEYS, k + 1, k + keys)) or {}
+end
+
+local function adjust(quota, stored)
+  local keys = quota.algorithm.keys
+  local override, balance = stored[quota.at + keys], stored[quota.at + keys + 1]
+  quota.override_key = KEYS[quota.first + keys]
+  quota.bonus_key = KEYS[quota.first + keys + 1]
+  quota.overridden = override
+  quota.limit_text = override and get_integer(quota.override_key) or quota.planned_text
+  quota.limit = override and quota.limit_text + 0 or quota.planned
+  quota.balance = balance and get_integer(quota.bonus_key) + 0 or 0
+  quota.bonus = override == '0' and 0 or quota.balance
+end
+
+-- stored has the values of the keys from KEYS[k + 1] on. quota.bonus is the part of quota.balance that may be spent.
+local function read(quota, k, stored)
+  quota.first = k + quota.at
+  if quota.adjustable then
+    adjust(quota, stored)
+  else
+    quota.limit = quota.planned
+    quota.limit_text = quota.planned_text
+  end
+  quota.algorithm.read(quota, stored)
+  return true
+end
+
+-- Returns false for a shadow that cannot be read, since a shadow never causes an error.
+local function try_read(quota, k, stored)
+  if quota.shadow then
+    return (pcall(read, quota, k, stored))
+  end
+  return read(quota, k, stored)
+end
+
+local function add_bonus(quota, units)
+  local balance = min(quota.balance + units, MAX_EXACT)
+  if balance > 0 then
+    call('SET', quota.bonus_key, text(balance))
+  else
+    call('DEL', quota.bonus_key)
+  end
+  quota.balance = balance
+  quota.bonus = quota.overridden == '0' and 0 or balance
+end
+
+-- Spends bonus on the units that the limit has no room for, and returns how much.
+local function spend_bonus(quota, units)
+  local spent = min(units - max(quota.limit - quota.used, 0), quota.bonus)
+  if spent <= 0 then
+    return 0
+  end
+  add_bonus(quota, -spent)
+  return spent
+end
+
+-- A mark names one life of a count, so that a refund can tell it from any after an expiry or a reset.
+-- The clock alone would not do: it stands still within a merged call.
+local function new_mark(seed)
+  return redis.sha1hex(text(now_us()) .. seed):sub(1, 16)
+end
+
+-- How a receipt says what one quota was charged. A released sidecar gives cost back to each quota
+-- whose word is its window's mark, so the bare tag is only for a charge of exactly that.
+local function charge_word(tag, own, bonus, cost)
+  if own == cost and own > 0 and bonus == 0 then
+    return tag
+  end
+  return format('%s/%.17g/%.0f', tag, own, bonus)
+end

@@ -1,0 +1,118 @@
+-- Counts units in slots of a twentieth of the window. A slot's units come back one window after its end.
+--
+-- Keys:   1 "<mark or -> <units in all slots> <newest slot>", then " <slot>" for the others, oldest first.
+--           A slot is "<its end in ms since 1970>:<units>"
+-- Window: ms
+-- Tag:    "<mark>,<the slot's end>"
+local sliding = {keys = 1}
+algorithms.sliding = sliding
+
+function sliding.read(quota, stored)
+  if not quota.span then
+    -- The clock stands still within a call, so these serve all its steps.
+    quota.span = quota.window + 0
+    local width = max(math.floor(quota.span / 20), 1)
+    quota.horizon = now_ms() - quota.span
+    quota.current = now_ms() - now_ms() % width + width
+  end
+  local mark, used, newest, units, older = (stored[quota.at] or ''):match('^(%S+) (%d+) (%d+):(%d+)(.*)$')
+  newest = mark and newest + 0
+  if not mark or newest <= quota.horizon then
+    mark, used, newest, units, older = '-', 0, 0, 0, ''
+  end
+  while older ~= '' do
+    local _, stop, ends, passed = older:find('^ (%d+):(%d+)')
+    if ends + 0 > quota.horizon then
+      break
+    end
+    used = used - passed
+    older = older:sub(stop + 1)
+  end
+  quota.mark = mark
+  quota.used = used + 0
+  quota.newest = newest
+  quota.newest_units = units + 0
+  quota.older = older
+  quota.running = quota.used > 0
+end
+
+function sliding.wait(quota, most)
+  local used = quota.used
+  if used <= most then
+    return 0
+  end
+  if quota.newest_units <= most then
+    for ends, units in quota.older:gmatch('(%d+):(%d+)') do
+      used = used - units
+      if used <= most then
+        return ends - quota.horizon
+      end
+    end
+  end
+  return quota.newest - quota.horizon
+end
+
+local function save_slots(quota)
+  if quota.used == 0 then
+    call('DEL', KEYS[quota.first])
+    return
+  end
+  local value = format('%s %s %s:%s%s', quota.mark, text(quota.used), text(quota.newest), text(quota.newest_units), quota.older)
+  call('SET', KEYS[quota.first], value, 'PXAT', text(quota.newest + quota.span))
+end
+
+local function add_to_slot(quota, ends, units)
+  if ends == quota.newest then
+    quota.newest_units = quota.newest_units + units
+  else
+    local slot = ' ' .. text(ends) .. ':'
+    quota.older = quota.older:gsub(slot .. '(%d+)', function(before)
+      return slot .. text(before + units)
+    end)
+  end
+  quota.used = quota.used + units
+  save_slots(quota)
+end
+
+local function slot_of(tag)
+  return tag:match(',(%d+)$') + 0
+end
+
+function sliding.tend(quota)
+  -- A window that was made longer must not lose its units at the old one's end.
+  if quota.running and call('PTTL', KEYS[quota.first]) < quota.newest - quota.horizon - 1000 then
+    save_slots(quota)
+  end
+end
+
+function sliding.charge(quota, units, mark, tag, held)
+  if held and held > 0 then
+    add_to_slot(quota, slot_of(tag), units)
+    return tag
+  end
+  if quota.current > quota.newest then
+    if quota.newest_units > 0 then
+      quota.older = format('%s %s:%s', quota.older, text(quota.newest), text(quota.newest_units))
+    end
+    quota.newest = quota.current
+    quota.newest_units = 0
+  end
+  if mark and quota.mark == '-' then
+    quota.mark = mark
+  end
+  add_to_slot(quota, quota.newest, units)
+  return mark and quota.mark .. ',' .. text(quota.newest)
+end
+
+function sliding.held(quota, tag, units)
+  local mark, ends = tag:match('^(%x+),(%d+)$')
+  if mark ~= quota.mark then
+    return 0
+  end
+  local in_slot = ends + 0 == quota.newest and quota.newest_units or quota.older:match(' ' .. ends .. ':(%d+)') or 0
+  return min(units, in_slot + 0)
+end
+
+function sliding.release(quota, units, tag)
+  add_to_slot(quota, slot_of(tag), -units)
+end

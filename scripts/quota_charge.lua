@@ -1,0 +1,40 @@
+-- A take over quotas of any algorithm. quota_take.lua is cheaper where all are plain fixed ones.
+--
+-- Keys:   1... the quotas' (lib/quota/core.lua); with a request id, then the receipt
+-- Args:   1 cost
+--         2 "take" or "peek"
+--         3 the member's hash, or ""
+--         4 the quotas' terms (lib/quota/core.lua)
+--         5 fingerprint, "" without a request id
+--         6 receipt ttl in ms
+-- Result: a report (lib/quota/take.lua)
+-- Cost:   O(1) a quota
+--include serve
+--include receipt
+--include quota/take
+
+return serve(function(k, a, _, keys)
+  local cost = ARGV[a + 1] + 0
+  local writes = ARGV[a + 2] == 'take'
+  local member = ARGV[a + 3]
+  local quotas = quotas_of(ARGV[a + 4])
+  local fingerprint = ARGV[a + 5]
+  local receipt_ttl = ARGV[a + 6]
+  local receipt = fingerprint ~= '' and KEYS[k + keys]
+
+  local stored = values_of(k, keys)
+  if receipt and stored[keys] then
+    local kept = recall(receipt, fingerprint)
+    return kept ~= 'refunded' and kept or {err = 'ERR this ID was refunded; take again with a new one'}
+  end
+  -- This reads the clock before any PTTL, so that their sum is never past a window's end.
+  local mark = receipt and new_mark(receipt)
+  if not (weigh(quotas, k, stored, cost) and writes) then
+    return (decline(quotas, cost, member, writes))
+  end
+  local report = charge(quotas, cost, member, mark)
+  if receipt then
+    remember(receipt, fingerprint, receipt_ttl, report)
+  end
+  return report
+end)
