@@ -15,6 +15,7 @@ const (
 	receiptKind  = "id:"
 	markKind     = "window"
 	memberKind   = "member:"
+	compactKind  = "fixed"
 	slidingKind  = "sliding"
 	bucketKind   = "bucket"
 	endKind      = "end"

@@ -30,6 +30,7 @@ type algorithm struct {
 var (
 	fixed   = &algorithm{"fixed", []string{"", markKind}, true}
 	zoned   = &algorithm{"zoned", []string{"", markKind, endKind}, true}
+	compact = &algorithm{"compact", []string{compactKind}, true}
 	sliding = &algorithm{"sliding", []string{slidingKind}, false}
 	bucket  = &algorithm{"bucket", []string{bucketKind}, false}
 )
@@ -131,6 +132,8 @@ func (t *Table) newQuota(name string, cfg config.Quota) (*quota, error) {
 	case cfg.InCallersZone():
 		q.algorithm = zoned
 		zone = ""
+	case q.perMember:
+		q.algorithm = compact
 	}
 	q.limit = int64(*cfg.Limit)
 	var err error

@@ -14,7 +14,7 @@ return serve(function(k, a, _, keys)
   local rows = {}
   for i, quota in ipairs(quotas) do
     rows[i] = {false, 0, 0, 0}
-    if try_read(quota, k, stored) then
+    if read(quota, k, stored) then
       rows[i] = {quota.overridden or false, text(min(quota.used, MAX_EXACT)), text(quota.balance), quota.algorithm.wait(quota, 0)}
     end
   end

@@ -23,7 +23,7 @@ return serve(function(k, a, _, keys)
     call('SET', override_key, limit, 'PX', ttl)
   end
   -- A bucket refills at the new rate from now on. A count that cannot be read must not stop a subject from being blocked.
-  if pcall(read, quota, k, values_of(k, keys)) then
+  if pcall(read, quota, k, values_of(k, keys), true) then
     quota.algorithm.tend(quota)
   end
   return {ok = 'OK'}

@@ -13,7 +13,7 @@ return serve(function(k, a, _, keys)
   local stored = values_of(k, keys)
   local running = false
   for _, quota in ipairs(quotas) do
-    running = try_read(quota, k, stored) and quota.running or running
+    running = read(quota, k, stored) and quota.running or running
   end
   for _, quota in ipairs(quotas) do
     call('DEL', unpack(KEYS, quota.first, quota.first + quota.algorithm.keys - 1))

@@ -147,6 +147,5 @@ func llmWasCharged(st store, takes int) error {
 	receipts, err := st.tally("*#id:*")
 	return cmp.Or(err,
 		exactly("the number of receipts", receipts.keys, takes),
-		sumIsRequests("*#member:u?")(st, trial{requests: takes}),
 		sumIsRequests("*:monthly")(st, trial{requests: takes * llmCost}))
 }

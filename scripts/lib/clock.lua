@@ -15,7 +15,8 @@ local function now_us()
 end
 
 local function now_ms()
-  return math.floor(now_us() / 1000)
+  local us = instant or now_us()
+  return (us - us % 1000) / 1000
 end
 
 local function text(number)

@@ -15,6 +15,7 @@ import (
 const modelQuotas = `
 quotas:
   fixed:   {limit: 10, window: 20h, plans: {pro: 20}, adjustable: true}
+  member:  {limit: 10, window: 20h, plans: {pro: 20}, adjustable: true, per: member}
   sliding: {limit: 10, window: 20h, plans: {pro: 20}, adjustable: true, algorithm: sliding}
   bucket:  {limit: 10, window: 20h, plans: {pro: 20}, adjustable: true, algorithm: bucket}
 `
@@ -23,6 +24,7 @@ var (
 	planLimits = map[string]int64{"free": 10, "pro": 20}
 	algorithms = map[string]func() count{
 		"fixed":   func() count { return &fixedCount{} },
+		"member":  func() count { return &fixedCount{} },
 		"sliding": func() count { return &slidingCount{slots: map[time.Duration]int64{}} },
 		"bucket":  func() count { return &bucketCount{} },
 	}
@@ -40,6 +42,9 @@ type account struct {
 }
 
 func (a account) send(verb, rest string) testredis.Reply {
+	if a.name == "member" {
+		rest += " MEMBER m"
+	}
 	reply := a.do(words("QUOTA." + verb + " " + a.name + " " + a.subject + " " + rest)...)
 	if a.t != nil {
 		a.t.Log(verb, rest, "=>", reply)

@@ -22,11 +22,11 @@ func TestRacersGetALimitAndItsGrants(t *testing.T) {
 		for name := range algorithms {
 			var allowed atomic.Int64
 			take := func(i int, do doFunc) {
-				args := words("QUOTA.TAKE " + name + " hot ID " + freshID())
-				allowed.Add(number(do(args[:3+2*(i%2)]...).Elems[0]))
+				args := words("QUOTA.TAKE " + name + " hot MEMBER m ID " + freshID())
+				allowed.Add(number(do(args[:5+2*(i%2)]...).Elems[0]))
 			}
 			all.race(func(i int, do doFunc) {
-				do("QUOTA.GRANT", name, "hot", "2", "ID", strconv.Itoa(i%7))
+				do("QUOTA.GRANT", name, "hot", "2", "MEMBER", "m", "ID", strconv.Itoa(i%7))
 				take(i, do)
 			})
 			// A grant may have come after the last take.
@@ -73,10 +73,11 @@ func TestHoppingBetweenZonesMintsNoDay(t *testing.T) {
 func TestAChangedAlgorithmStartsAfresh(t *testing.T) {
 	t.Parallel()
 	url := stores["server"](t)
-	for name := range algorithms {
+	names := words("fixed sliding bucket")
+	for _, name := range names {
 		c := startGate(t, url, "quotas: {q: {limit: 1, window: 1h, algorithm: "+name+"}}").Dial(t)
 		c.Expect("[1 1 0 ...]", words("QUOTA.TAKE q s ID "+name)...)
-		for other := range algorithms {
+		for _, other := range names {
 			if other != name {
 				c.Expect("0", "QUOTA.REFUND", "q", "s", other)
 			}

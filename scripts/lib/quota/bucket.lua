@@ -9,14 +9,29 @@ algorithms.bucket = bucket
 -- 36500 days, the longest duration.
 local MAX_WAIT = 3153600000000
 
+-- Few rates are in use, and a look-up is cheaper than reading one.
+local rates = {}
+
 function bucket.read(quota, stored)
-  local mark, charged, returned, level, at, last_rate = (stored[quota.at] or ''):match('^([^,]+),(%d+),([^,]+),(%S+) (%d+) (%S+)$')
-  last_rate = mark and last_rate + 0
+  if not quota.now then
+    quota.now = now_us()
+    quota.span = quota.window * 1000
+  end
+  local value = stored[quota.at]
+  local mark, charged, returned, level, at, last_rate
+  if value then
+    mark, charged, returned, level, at, last_rate = value:match('^([^,]+),(%d+),([^,]+),([^ ]+) (%d+) (.+)$')
+  end
+  if mark then
+    rates[last_rate] = rates[last_rate] or last_rate + 0
+    last_rate = rates[last_rate]
+  end
   -- A limit of 0 blocks takes, but what is in use must still pass.
-  local rate = quota.limit == 0 and last_rate or max(quota.limit, 1) / (quota.window * 1000)
+  local rate = quota.limit == 0 and (last_rate or 1 / quota.span) or quota.limit / quota.span
   if mark then
     -- When the limit changed is not known, so the time since the last call counts at the faster rate.
-    level = level - max(now_us() - at, 0) * max(rate, last_rate)
+    local since = quota.now - at
+    level = level - (since > 0 and since or 0) * (rate > last_rate and rate or last_rate)
   end
   if not mark or level <= 0 then
     mark, charged, returned, level = '-', 0, '0', 0
@@ -29,12 +44,12 @@ function bucket.read(quota, stored)
   quota.last_rate = last_rate or false
   quota.used = ceil(level)
   quota.running = level > 0
-  quota.now = now_us()
 end
 
 function bucket.wait(quota, most)
   -- Less than a microsecond is only the error of the division.
-  return min(max(0, ceil((quota.level - most) / quota.rate / 1000 - 0.001)), MAX_WAIT)
+  local wait = ceil((quota.level - most) / quota.rate / 1000 - 0.001)
+  return wait <= 0 and 0 or wait < MAX_WAIT and wait or MAX_WAIT
 end
 
 local function save_level(quota)
@@ -45,10 +60,10 @@ local function save_level(quota)
   end
   if quota.stamped_rate ~= quota.rate then
     quota.stamped_rate = quota.rate
-    quota.stamp = format(' %.0f %.17g', quota.now, quota.rate)
+    quota.stamp = ' ' .. texts[quota.now] .. ' ' .. texts[quota.rate]
   end
-  local tag = format('%s,%s,%s,%.17g', quota.mark, text(quota.charged), quota.returned, quota.level)
-  call('SET', KEYS[quota.first], tag .. quota.stamp, 'PX', text(bucket.wait(quota, 0) + 1))
+  local tag = quota.mark .. ',' .. texts[quota.charged] .. ',' .. quota.returned .. ',' .. texts[quota.level]
+  call('SET', KEYS[quota.first], tag .. quota.stamp, 'PX', texts[bucket.wait(quota, 0) + 1])
   return tag
 end
 
@@ -61,7 +76,7 @@ end
 function bucket.charge(quota, units, mark, _, held)
   if held then
     -- What is left of the earlier charge is given back and charged again, so that one tag covers both.
-    quota.returned = format('%.17g', quota.returned + ceil(held))
+    quota.returned = texts[quota.returned + ceil(held)]
     quota.charged = quota.charged + ceil(held)
   end
   if mark and quota.mark == '-' then
@@ -85,7 +100,7 @@ function bucket.held(quota, tag, units)
 end
 
 function bucket.release(quota, units)
-  quota.returned = format('%.17g', quota.returned + units)
+  quota.returned = texts[quota.returned + units]
   quota.level = quota.level - units
   save_level(quota)
 end

@@ -17,7 +17,7 @@ local function find_quota(charge, quotas, member, k, stored, lenient)
   local quota = quotas[name]
   local same_count = quota and hash == (quota.per_member and member or '')
   if same_count and (quota.adjustable or charge.bonus == 0) then
-    return try_read(quota, k, stored) and quota or nil
+    return read(quota, k, stored) and quota or nil
   elseif charge.shadow or (lenient and hash == '' and charge.word:find('^%x+$')) then
     return nil
   elseif same_count then

@@ -19,9 +19,20 @@
 --include window
 local MAX_EXACT = 2 ^ 53 - 1
 local format, min, max, ceil = string.format, math.min, math.max, math.ceil
+-- '%d' takes a third of the time of '%.0f', but has only 32 bits where Redis has.
+local WHOLE = format('%d', 2 ^ 32) == '4294967296' and '%d' or '%.0f'
+
+-- The steps of a merged call write much the same numbers.
+local texts = setmetatable({}, {__index = function(known, number)
+  local written = format(number % 1 == 0 and number < 2 ^ 62 and WHOLE or '%.17g', number)
+  known[number] = written
+  return written
+end})
+
 local algorithms = {}
 --include quota/fixed
 --include quota/zoned
+--include quota/compact
 --include quota/sliding
 --include quota/bucket
 
@@ -37,10 +48,10 @@ local function quotas_of(terms)
   local at = 1
   for name, algorithm, limit, traits, window in terms:gmatch('(%S+) (%a+) (%d+) (%S+) ([^;]*);') do
     local quota = {
-      name = name, algorithm = algorithms[algorithm], planned = limit + 0, planned_text = limit, window = window, at = at,
+      name = name, label = traits:find('s') and '~' .. name or name, algorithm = algorithms[algorithm], planned = limit + 0, planned_text = limit, window = window, at = at,
       adjustable = traits:find('a'), calls = traits:find('c'), per_member = traits:find('m'), shadow = traits:find('s'),
       -- Naming these gives the table room for its later fields, which saves growing it.
-      first = 0, limit = 0, limit_text = '', used = 0, balance = 0, bonus = 0, running = false,
+      first = 0, limit = limit + 0, limit_text = limit, used = 0, balance = 0, bonus = 0, running = false,
     }
     quotas[#quotas + 1] = quota
     at = at + quota.algorithm.keys + (quota.adjustable and 2 or 0)
@@ -53,45 +64,36 @@ local function values_of(k, keys)
   return keys > 0 and call('MGET', unpack(KEYS, k + 1, k + keys)) or {}
 end
 
-local function adjust(quota, stored)
-  local keys = quota.algorithm.keys
-  local override, balance = stored[quota.at + keys], stored[quota.at + keys + 1]
-  quota.override_key = KEYS[quota.first + keys]
-  quota.bonus_key = KEYS[quota.first + keys + 1]
+local function adjust(quota, override, balance)
   quota.overridden = override
-  quota.limit_text = override and get_integer(quota.override_key) or quota.planned_text
+  quota.limit_text = override and get_integer(KEYS[quota.first + quota.algorithm.keys]) or quota.planned_text
   quota.limit = override and quota.limit_text + 0 or quota.planned
-  quota.balance = balance and get_integer(quota.bonus_key) + 0 or 0
+  quota.balance = balance and get_integer(KEYS[quota.first + quota.algorithm.keys + 1]) + 0 or 0
   quota.bonus = override == '0' and 0 or quota.balance
 end
 
 -- stored has the values of the keys from KEYS[k + 1] on. quota.bonus is the part of quota.balance that may be spent.
-local function read(quota, k, stored)
-  quota.first = k + quota.at
-  if quota.adjustable then
-    adjust(quota, stored)
-  else
-    quota.limit = quota.planned
-    quota.limit_text = quota.planned_text
+-- Returns false for a shadow that cannot be read, since a shadow never causes an error.
+local function read(quota, k, stored, guarded)
+  if quota.shadow and not guarded then
+    return (pcall(read, quota, k, stored, true))
   end
-  quota.algorithm.read(quota, stored)
+  local at, algorithm = quota.at, quota.algorithm
+  quota.first = k + at
+  if quota.adjustable then
+    adjust(quota, stored[at + algorithm.keys], stored[at + algorithm.keys + 1])
+  end
+  algorithm.read(quota, stored)
   return true
 end
 
--- Returns false for a shadow that cannot be read, since a shadow never causes an error.
-local function try_read(quota, k, stored)
-  if quota.shadow then
-    return (pcall(read, quota, k, stored))
-  end
-  return read(quota, k, stored)
-end
-
 local function add_bonus(quota, units)
+  local key = KEYS[quota.first + quota.algorithm.keys + 1]
   local balance = min(quota.balance + units, MAX_EXACT)
   if balance > 0 then
-    call('SET', quota.bonus_key, text(balance))
+    call('SET', key, texts[balance])
   else
-    call('DEL', quota.bonus_key)
+    call('DEL', key)
   end
   quota.balance = balance
   quota.bonus = quota.overridden == '0' and 0 or balance
@@ -108,9 +110,12 @@ local function spend_bonus(quota, units)
 end
 
 -- A mark names one life of a count, so that a refund can tell it from any after an expiry or a reset.
--- The clock alone would not do: it stands still within a merged call.
+-- No life ends within a script call, but the clock alone would not do: it can stand still in a transaction.
+local call_mark
+
 local function new_mark(seed)
-  return redis.sha1hex(text(now_us()) .. seed):sub(1, 16)
+  call_mark = call_mark or redis.sha1hex(texts[now_us()] .. seed):sub(1, 16)
+  return call_mark
 end
 
 -- How a receipt says what one quota was charged. A released sidecar gives cost back to each quota
@@ -119,5 +124,5 @@ local function charge_word(tag, own, bonus, cost)
   if own == cost and own > 0 and bonus == 0 then
     return tag
   end
-  return format('%s/%.17g/%.0f', tag, own, bonus)
+  return tag .. '/' .. texts[own] .. '/' .. texts[bonus]
 end

@@ -6,13 +6,18 @@
 local fixed = {keys = 2}
 algorithms.fixed = fixed
 
+-- A look-up is cheaper than checking a value again.
+local plain_counts = {}
+
 -- Returns whether a window would have to be opened.
 local function read_counter(quota, stored)
   local key = KEYS[quota.first]
   local value = stored[quota.at]
   -- MGET reads a key of another type as missing.
-  if not value or #value > 18 or not value:find('^[1-9]%d*$') then
+  if not value or not (plain_counts[value] or #value < 19 and value:find('^[1-9]%d*$')) then
     value = get_integer(key)
+  else
+    plain_counts[value] = true
   end
   quota.running = value
   quota.used = value and value + 0 or 0
@@ -37,7 +42,7 @@ function fixed.read(quota, stored)
 end
 
 function fixed.wait(quota)
-  return quota.running and max(quota.left, 0) or 0
+  return quota.running and quota.left > 0 and quota.left or 0
 end
 
 function fixed.tend(quota)
@@ -48,15 +53,15 @@ end
 
 function fixed.charge(quota, units, mark)
   if quota.running then
-    call('INCRBY', KEYS[quota.first], text(units))
+    call('INCRBY', KEYS[quota.first], texts[units])
     fixed.tend(quota)
   else
-    call('SET', KEYS[quota.first], text(units), quota.option, quota.expiry)
+    call('SET', KEYS[quota.first], texts[units], quota.option, quota.expiry)
     quota.running = true
   end
   quota.used = quota.used + units
   if mark and not quota.mark then
-    call('SET', KEYS[quota.first + 1], mark, 'PXAT', text(now_ms() + quota.left))
+    call('SET', KEYS[quota.first + 1], mark, 'PXAT', texts[now_ms() + quota.left])
     quota.mark = mark
   end
   return quota.mark
@@ -72,5 +77,5 @@ function fixed.held(quota, tag, units)
 end
 
 function fixed.release(quota, units)
-  call('DECRBY', KEYS[quota.first], text(units))
+  call('DECRBY', KEYS[quota.first], texts[units])
 end

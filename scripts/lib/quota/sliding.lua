@@ -15,8 +15,12 @@ function sliding.read(quota, stored)
     quota.horizon = now_ms() - quota.span
     quota.current = now_ms() - now_ms() % width + width
   end
-  local mark, used, newest, units, older = (stored[quota.at] or ''):match('^(%S+) (%d+) (%d+):(%d+)(.*)$')
-  newest = mark and newest + 0
+  local value = stored[quota.at]
+  local mark, used, newest, units, older
+  if value then
+    mark, used, newest, units, older = value:match('^(%S+) (%d+) (%d+):(%d+)(.*)$')
+    newest = mark and newest + 0
+  end
   if not mark or newest <= quota.horizon then
     mark, used, newest, units, older = '-', 0, 0, 0, ''
   end
@@ -57,17 +61,17 @@ local function save_slots(quota)
     call('DEL', KEYS[quota.first])
     return
   end
-  local value = format('%s %s %s:%s%s', quota.mark, text(quota.used), text(quota.newest), text(quota.newest_units), quota.older)
-  call('SET', KEYS[quota.first], value, 'PXAT', text(quota.newest + quota.span))
+  local value = quota.mark .. ' ' .. texts[quota.used] .. ' ' .. texts[quota.newest] .. ':' .. texts[quota.newest_units] .. quota.older
+  call('SET', KEYS[quota.first], value, 'PXAT', texts[quota.newest + quota.span])
 end
 
 local function add_to_slot(quota, ends, units)
   if ends == quota.newest then
     quota.newest_units = quota.newest_units + units
   else
-    local slot = ' ' .. text(ends) .. ':'
+    local slot = ' ' .. texts[ends] .. ':'
     quota.older = quota.older:gsub(slot .. '(%d+)', function(before)
-      return slot .. text(before + units)
+      return slot .. texts[before + units]
     end)
   end
   quota.used = quota.used + units
@@ -92,7 +96,7 @@ function sliding.charge(quota, units, mark, tag, held)
   end
   if quota.current > quota.newest then
     if quota.newest_units > 0 then
-      quota.older = format('%s %s:%s', quota.older, text(quota.newest), text(quota.newest_units))
+      quota.older = quota.older .. ' ' .. texts[quota.newest] .. ':' .. texts[quota.newest_units]
     end
     quota.newest = quota.current
     quota.newest_units = 0
@@ -101,7 +105,7 @@ function sliding.charge(quota, units, mark, tag, held)
     quota.mark = mark
   end
   add_to_slot(quota, quota.newest, units)
-  return mark and quota.mark .. ',' .. text(quota.newest)
+  return mark and quota.mark .. ',' .. texts[quota.newest]
 end
 
 function sliding.held(quota, tag, units)

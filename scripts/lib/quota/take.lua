@@ -8,17 +8,17 @@
 -- A report of "taken" is also what a receipt keeps, and has the form of those of quota_take.lua.
 --include quota/core
 
-local function label_of(quota, member)
-  local label = quota.per_member and quota.name .. '@' .. member or quota.name
-  return quota.shadow and '~' .. label or label
+local function row(quota, member, outcome, spent)
+  local limit, used = quota.limit, quota.used
+  local remaining = (used < 0 and limit or used < limit and limit - used or 0) + quota.bonus
+  local shown_used = limit - (remaining < MAX_EXACT and remaining or MAX_EXACT) - spent
+  local reset = quota.algorithm.wait(quota, 0)
+  local label = quota.per_member and quota.label .. '@' .. member or quota.label
+  return label .. ' ' .. outcome .. ' ' .. quota.limit_text .. ' ' .. texts[shown_used] .. ' ' .. texts[reset]
 end
 
-local function row(quota, member, outcome, spent)
-  local limit = quota.limit
-  local remaining = min(max(min(limit - quota.used, limit), 0) + quota.bonus, MAX_EXACT)
-  local reset = quota.algorithm.wait(quota, 0)
-  return format(' %s %s %s %s %s', label_of(quota, member), outcome, quota.limit_text, text(limit - remaining - spent), text(reset))
-end
+-- Every report of a call is gathered here, which spares Redis's collector.
+local rows = {}
 
 local function wait_of(quota)
   if quota.fits then
@@ -34,17 +34,19 @@ local function weigh(quotas, k, stored, cost)
   local allowed = true
   for i = 1, #quotas do
     local quota = quotas[i]
-    quota.known = try_read(quota, k, stored)
-    quota.units = quota.calls and 1 or cost
-    quota.fits = quota.known and quota.units <= max(quota.limit - quota.used, 0) + quota.bonus
-    allowed = allowed and (quota.fits or quota.shadow)
+    local known = read(quota, k, stored)
+    local units, bonus = quota.calls and 1 or cost, quota.bonus
+    local fits = known and (units - bonus <= quota.limit - quota.used or units <= bonus)
+    quota.known, quota.units, quota.fits = known, units, fits
+    allowed = allowed and (fits or quota.shadow)
   end
   return allowed
 end
 
 -- Returns the report on quotas that are not charged, and the longest wait.
 local function decline(quotas, cost, member, writes)
-  local report, longest = 'checked ' .. text(cost), 0
+  local n, longest = 2, 0
+  rows[1], rows[2] = 'checked', texts[cost]
   for _, quota in ipairs(quotas) do
     if quota.known then
       if writes then
@@ -54,35 +56,36 @@ local function decline(quotas, cost, member, writes)
       if not quota.shadow and longest >= 0 then
         longest = wait < 0 and wait or max(longest, wait)
       end
-      report = report .. row(quota, member, text(wait), 0)
+      n = n + 1
+      rows[n] = row(quota, member, texts[wait], 0)
     end
   end
-  return report, longest
+  return table.concat(rows, ' ', 1, n), longest
 end
 
+-- Returns a row's outcome.
 local function charge_one(quota, cost, mark)
-  local bonus = quota.adjustable and spend_bonus(quota, quota.units) or 0
-  local own = quota.units - bonus
+  local bonus = quota.fits and quota.bonus > 0 and spend_bonus(quota, quota.units) or 0
+  local own = quota.fits and quota.units - bonus or 0
   local tag = '-'
   if own > 0 then
     tag = quota.algorithm.charge(quota, own, mark)
   else
     quota.algorithm.tend(quota)
   end
-  return mark and charge_word(tag, own, bonus, cost) or '+'
+  return not quota.fits and '-' or mark and charge_word(tag, own, bonus, cost) or '+'
 end
 
 -- Charges quotas that weigh has allowed, and returns the report. A take that has a receipt passes a mark.
 local function charge(quotas, cost, member, mark)
-  local report = 'taken ' .. text(cost)
+  local n = 2
+  rows[1], rows[2] = 'taken', texts[cost]
   for i = 1, #quotas do
     local quota = quotas[i]
-    if quota.fits then
-      report = report .. row(quota, member, charge_one(quota, cost, mark), cost)
-    elseif quota.known then
-      quota.algorithm.tend(quota)
-      report = report .. row(quota, member, '-', cost)
+    if quota.known then
+      n = n + 1
+      rows[n] = row(quota, member, charge_one(quota, cost, mark), cost)
     end
   end
-  return report
+  return table.concat(rows, ' ', 1, n)
 end

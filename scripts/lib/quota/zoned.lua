@@ -10,7 +10,7 @@ local function next_end(gap, boundaries, last_end)
   local now = now_ms()
   if last_end > now then
     -- The count was lost while its window ran.
-    return '0 ' .. text(last_end)
+    return '0 ' .. texts[last_end]
   end
   -- The first boundary stays, for expiry_of to check the clock against.
   local allowed = {boundaries:match('%d+')}
@@ -33,7 +33,7 @@ end
 
 local function remember_end(quota)
   if quota.option then
-    call('SET', KEYS[quota.first + 2], text(now_ms() + quota.left), 'PX', text(quota.left + quota.gap))
+    call('SET', KEYS[quota.first + 2], texts[now_ms() + quota.left], 'PX', texts[quota.left + quota.gap])
   end
 end
 
