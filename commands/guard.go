@@ -20,8 +20,8 @@ type guard struct {
 }
 
 func (t *Table) declareGuards(c *custom, cfg config.Command) error {
-	if cfg.Takes != (config.Takes{}) {
-		takes, err := t.newTakes(cfg.Takes, c.params)
+	if cfg.Takes != nil {
+		takes, err := t.newTakes(*cfg.Takes, c.params)
 		if err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ var quotaCommands = []Command{
 	{
 		Name: "TRYSPIN", Group: "quota", Writes: true, plan: planSpin,
 		Summary: "Takes one unit of the quota spins: 1 if allowed, 0 if denied.",
-		Args:    []Arg{text("player"), block("terms", integer("limit"), text("window")).optional(), zoneOption, planOption, requestID},
+		Args:    []Arg{text("player"), block("terms", integer("limit"), text("window")).optional(), zoneOption, planOption, memberOption, requestID},
 	},
 	{
 		Name: "QUOTA.TAKE", Group: "quota", Writes: true, plan: planTake,

@@ -19,6 +19,9 @@ func planSettle(p *Planner, plan *Plan) {
 	if p.err != nil {
 		return
 	}
+	for i := range quotas {
+		quotas[i].recalls = r.plan == nil && quotas[i].plans != nil
+	}
 	// Whether a member is needed is for the receipt to say.
 	c, owner := p.countsOf(&r, withoutMembers(&r, quotas))
 	p.keys.Add(p.companion(owner, receiptKind, id))

@@ -43,6 +43,8 @@ type quota struct {
 	limit    int64
 	window   window
 	declared bool
+	// recalls is set if the limit is to come from the receipt of a take.
+	recalls bool
 	*rules
 }
 
@@ -210,9 +212,16 @@ func (p *Planner) apply(q *quota, given terms, plan *Plan) {
 		q.limit, q.window = limit, window
 		plan.InlineLimit = q.name
 	case limit != q.limit || window != q.window:
-		p.fail(errs.Policy("declared_quota", fmt.Sprintf("quota '%s' is declared as %d per %s", q.name, q.limit, q.window),
-			"leave out the limit, window and zone"))
+		p.fail(errs.Policy("declared_quota", p.table.quotas[q.name].declaration(), "leave out the limit, window and zone"))
 	}
+}
+
+func (q *quota) declaration() string {
+	window := q.window.String()
+	if q.algorithm == zoned {
+		window = string(q.window.calendar.Unit) + " in the caller's zone"
+	}
+	return fmt.Sprintf("quota '%s' is declared as %d per %s", q.name, q.limit, window)
 }
 
 // askedWindow completes the window that a caller gave from the quota's own.

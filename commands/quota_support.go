@@ -51,6 +51,8 @@ func (p *Planner) adjusted(r *quotaRequest) []quota {
 		p.fail(errs.Bad("quota " + name + " is a group; name one of its quotas, such as " + errs.Quote(r.first.parts[0].name)))
 	case !r.first.adjustable:
 		p.fail(errs.Bad("quota " + name + " takes no overrides or grants; declare it in the config with adjustable: true"))
+	case r.member != nil && !r.first.perMember:
+		p.fail(errs.Bad("quota " + name + " has one count for the whole subject; leave out MEMBER to change that"))
 	}
 	return p.reachSome(r)
 }
@@ -77,7 +79,6 @@ func planOverride(p *Planner, plan *Plan) {
 	if p.err != nil {
 		return
 	}
-	quotas[0].limit = lastLimit
 	p.addCounts(&r, quotas, opensNone)
 	p.args.AddString(limit, ttl)
 	p.script(&plan.Call, quotaOverride, call.Share)

@@ -87,11 +87,11 @@ func (p *Planner) addTerms(c counts, opens reckoning) {
 	p.text = terms
 }
 
-func (r *rules) appendTraits(dst []byte) []byte {
+func (q *quota) appendTraits(dst []byte) []byte {
 	dst = append(dst, '-')
-	for i, has := range [...]bool{r.adjustable, r.countsCalls, r.perMember, r.shadow} {
+	for i, has := range [...]bool{q.adjustable, q.countsCalls, q.perMember, q.shadow, q.recalls} {
 		if has {
-			dst = append(dst, "acms"[i])
+			dst = append(dst, "acmsr"[i])
 		}
 	}
 	return dst

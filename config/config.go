@@ -145,7 +145,7 @@ type Command struct {
 	Args    []Argument `yaml:"args"`
 	Keys    List       `yaml:"keys"`
 	Budget  Duration   `yaml:"budget"`
-	Takes   Takes      `yaml:"takes"`
+	Takes   *Takes     `yaml:"takes"`
 }
 
 // Takes is a take that is charged before a Command's script runs. All but Quota name arguments of that command.

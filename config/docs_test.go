@@ -12,6 +12,8 @@ import (
 // settingsOf lists the keys under a type, as the reference page spells them.
 func settingsOf(kind reflect.Type, key string) []string {
 	switch {
+	case kind.Kind() == reflect.Pointer:
+		return settingsOf(kind.Elem(), key)
 	case kind.Kind() == reflect.Map:
 		return settingsOf(kind.Elem(), key+".NAME")
 	case kind.Kind() == reflect.Slice && kind != reflect.TypeFor[List]():

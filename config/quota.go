@@ -67,6 +67,8 @@ func (q Quota) validate(p *problems, key string) {
 func (c *Config) validateGroup(p *problems, key string, group Quota) {
 	bare := Quota{All: group.All, OnUnavailable: group.OnUnavailable}
 	p.addIf(!reflect.DeepEqual(group, bare), key, "is a group, so it takes only all and on_unavailable; put other settings on its quotas")
+	enforces := slices.ContainsFunc(group.All, func(name string) bool { return c.Quotas[name].Mode != "shadow" })
+	p.addIf(!enforces && group.OnUnavailable == "deny", key+".on_unavailable", "cannot be deny, since shadows never deny")
 	key += ".all"
 	p.addIf(len(group.All) == 0 || len(group.All) > MaxJoined, key, fmt.Sprintf("must list 1 to %d quotas, not %d", MaxJoined, len(group.All)))
 	for i, name := range group.All {

@@ -30,6 +30,10 @@ return serve(function(k, a)
     end
   end
   if most == 0 then
+    -- A resend of the take still gets its reply, but a settle must charge nothing more.
+    if not rows:find(' settled:%S*$') then
+      call('SET', receipt, fingerprint .. ' taken ' .. cost .. rows .. ' settled:', 'KEEPTTL')
+    end
     return 0
   end
   call('SET', receipt, fingerprint .. ' refunded', 'KEEPTTL')

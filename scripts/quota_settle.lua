@@ -53,7 +53,7 @@ return serve(function(k, a)
   local cost = ARGV[a + 3] + 0
 
   local fingerprint, taken, rows = open_receipt(receipt)
-  if not fingerprint then
+  if not fingerprint or rows:find(' settled:$') then
     return false
   end
   local settled, first_reply = rows:match(' settled:(%d+):(%S+)$')

@@ -60,7 +60,7 @@ func TestRefusedAtLoad(t *testing.T) {
 		{"MINE", id + `keys: ["{x}:a"], takes: {quota: spins, subject: p}`, "", "would not share a slot"},
 		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: api, subject: p}`, "", "not a declared quota"},
 		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: spins, subject: p, cost: p}`, "", "must name an arg of type int"},
-		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: spins}`, "", "needs both quota and subject"},
+		{"MINE", id + `keys: ["{<p>}:a"], takes: {}`, "", "needs both quota and subject"},
 		{"get", `keys: [k]`, "", "already a command"},
 		{"Board.Add", `keys: [k]`, "", "already a command"},
 		{"GATE.REPORT", `keys: [k]`, "", "already a command"},

@@ -67,8 +67,9 @@ type modelTake struct {
 	cost, bonus int64
 	reply       string
 	// settled is -1 until it is.
-	settled  int64
-	refunded bool
+	settled int64
+	// closed is set by a refund that finds nothing to give back.
+	refunded, closed bool
 }
 
 // accountModel predicts every reply of an account.
@@ -159,7 +160,7 @@ func (m *accountModel) settle(id string) {
 	rest := fmt.Sprint(id, " ", cost, " PLAN ", m.plan)
 	take := m.takes[id]
 	switch {
-	case take == nil || take.refunded:
+	case take == nil || take.refunded || take.closed:
 		m.expect("nil", "SETTLE", rest)
 		return
 	case take.settled >= 0 && take.settled != cost:
@@ -189,6 +190,7 @@ func (m *accountModel) refund(id string) {
 		held := m.count.held(&take.share)
 		back = int64(math.Ceil(held)) + take.bonus
 		take.refunded = back > 0
+		take.closed = take.settled < 0
 		m.giveBack(take, held, take.bonus)
 	}
 	m.expect(itoa(back), "REFUND", id)
@@ -212,7 +214,7 @@ func (m *accountModel) grant(id string) {
 func (m *accountModel) setOverride() {
 	m.override = draw[int64](m.t, -1, -1, 0, 4, 30)
 	m.expect("OK", "OVERRIDE", strings.Replace(itoa(m.override), "-1", "NONE", 1))
-	m.limit(0)
+	m.limit(planLimits["free"])
 	m.count.tend()
 }
 

@@ -26,7 +26,7 @@ func TestRacersGetALimitAndItsGrants(t *testing.T) {
 				allowed.Add(number(do(args[:5+2*(i%2)]...).Elems[0]))
 			}
 			all.race(func(i int, do doFunc) {
-				do("QUOTA.GRANT", name, "hot", "2", "MEMBER", "m", "ID", strconv.Itoa(i%7))
+				account{do: do, name: name, subject: "hot"}.send("GRANT", "2 ID "+strconv.Itoa(i%7))
 				take(i, do)
 			})
 			// A grant may have come after the last take.

@@ -1,5 +1,6 @@
 -- Finds what a take was charged from its receipt, which is a report of lib/quota/take.lua.
 -- Once it is settled, its cost is only the unit of its charge words, and it ends in " settled:<cost>:<difference>".
+-- After a refund that found nothing to give back, it ends in " settled:".
 --include quota/core
 
 -- Returns the fingerprint, the cost and the rest, or nil for a take that is unknown or refunded.
@@ -16,14 +17,19 @@ local function find_quota(charge, quotas, member, k, stored, lenient)
   local name, hash = charge.label:match('^~?([^@]+)@?(.*)$')
   local quota = quotas[name]
   local same_count = quota and hash == (quota.per_member and member or '')
+  -- The first release passed over a plain quota that the config had dropped.
+  local forgivable = lenient and hash == '' and charge.word:find('^%x+$')
   if same_count and (quota.adjustable or charge.bonus == 0) then
+    if quota.recalls then
+      set_plan(quota, charge.standing:match('%d+'))
+    end
     return read(quota, k, stored) and quota or nil
-  elseif charge.shadow or (lenient and hash == '' and charge.word:find('^%x+$')) then
+  elseif charge.shadow or forgivable then
     return nil
   elseif same_count then
     lacking(name, 'whose bonus it spent, and which is no longer adjustable')
   elseif hash ~= '' then
-    lacking(name, "for a member, so it needs the take's own MEMBER and AND")
+    lacking(name, "for a member, so it needs that quota and the take's own MEMBER")
   end
   lacking(name, "so it needs the take's own AND, and that quota as it was declared")
 end

@@ -1,7 +1,7 @@
 -- The quotas of one subject, whatever their algorithms.
 --
 -- Terms: "<name> <algorithm> <limit> <traits> <window>;" for each quota. The traits are "-" and
---        then any of: a adjustable, c counts calls, m per member, s shadow.
+--        then any of: a adjustable, c counts calls, m per member, s shadow, r has the limit of the take's receipt.
 -- Keys:  for each quota, those of its algorithm; if it is adjustable, then its override and its bonus
 --
 -- An algorithm has a number of keys, and these operations. Only read may fail.
@@ -50,6 +50,7 @@ local function quotas_of(terms)
     local quota = {
       name = name, label = traits:find('s') and '~' .. name or name, algorithm = algorithms[algorithm], planned = limit + 0, planned_text = limit, window = window, at = at,
       adjustable = traits:find('a'), calls = traits:find('c'), per_member = traits:find('m'), shadow = traits:find('s'),
+      recalls = traits:find('r'),
       -- Naming these gives the table room for its later fields, which saves growing it.
       first = 0, limit = limit + 0, limit_text = limit, used = 0, balance = 0, bonus = 0, running = false,
     }
@@ -58,6 +59,11 @@ local function quotas_of(terms)
   end
   parsed[terms] = quotas
   return quotas
+end
+
+local function set_plan(quota, limit)
+  quota.planned_text, quota.limit_text = limit, limit
+  quota.planned, quota.limit = limit + 0, limit + 0
 end
 
 local function values_of(k, keys)
@@ -74,8 +80,8 @@ end
 
 -- stored has the values of the keys from KEYS[k + 1] on. quota.bonus is the part of quota.balance that may be spent.
 -- Returns false for a shadow that cannot be read, since a shadow never causes an error.
-local function read(quota, k, stored, guarded)
-  if quota.shadow and not guarded then
+local function read(quota, k, stored, protected)
+  if quota.shadow and not protected then
     return (pcall(read, quota, k, stored, true))
   end
   local at, algorithm = quota.at, quota.algorithm
