@@ -2,7 +2,6 @@ package commands
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
@@ -23,6 +22,9 @@ var (
 	boardRange  = scripts.Builtin("board_range")
 	boardAmong  = scripts.Builtin("board_among")
 	boardNative = scripts.Builtin("board_native")
+	boardRemove = scripts.Builtin("board_remove")
+	boardSubmit = scripts.Builtin("board_submit")
+	boardData   = scripts.Builtin("board_data")
 	boardClear  = scripts.Builtin("board_clear")
 )
 
@@ -39,6 +41,11 @@ var boardCommands = []Command{
 		plan:    func(p *Planner, plan *Plan) { planPut(p, plan, true) },
 	},
 	{
+		Name: "BOARD.SUBMIT", Group: "board", Writes: true, plan: planSubmit,
+		Summary: "Records one score, and returns whether it improved, its rank, the best score and the board's size.",
+		Args:    []Arg{boardArg, memberArg, double("score"), option("DATA", text("bytes"))},
+	},
+	{
 		Name: "BOARD.SET", Group: "board", Writes: true, Args: scoresArgs,
 		Summary: "Overwrites scores.",
 		plan:    func(p *Planner, plan *Plan) { planPut(p, plan, false) },
@@ -47,6 +54,11 @@ var boardCommands = []Command{
 		Name: "BOARD.INCR", Group: "board", Writes: true, plan: planBoardIncr,
 		Summary: "Adds to a member's score.",
 		Args:    []Arg{boardArg, memberArg, double("delta"), requestID},
+	},
+	{
+		Name: "BOARD.DATA", Group: "board", Writes: true, plan: planData,
+		Summary: "Replaces a member's data.",
+		Args:    []Arg{boardArg, memberArg, text("bytes")},
 	},
 	{
 		Name: "BOARD.TOP", Group: "board", Unbounded: true, plan: planTop,
@@ -79,10 +91,9 @@ var boardCommands = []Command{
 		plan:    func(p *Planner, plan *Plan) { p.onBoard(plan, p.board(), "ZCARD") },
 	},
 	{
-		Name: "BOARD.REMOVE", Group: "board", Writes: true,
+		Name: "BOARD.REMOVE", Group: "board", Writes: true, plan: planRemove,
 		Summary: "Removes members.",
 		Args:    []Arg{boardArg, memberArg.repeated()},
-		plan:    func(p *Planner, plan *Plan) { p.onBoard(plan, p.board(), "ZREM", p.members()...) },
 	},
 	{
 		Name: "BOARD.PERIOD", Group: "board", plan: planPeriod,
@@ -137,7 +148,7 @@ func (p *parser) members() [][]byte {
 // onBoard plans one sorted-set command: natively, unless Redis's clock must pick the key.
 func (p *Planner) onBoard(plan *Plan, b boardRef, command string, args ...[]byte) {
 	if b.periods != nil {
-		p.openBoard(b)
+		p.openBoard(plan, b)
 		p.args.AddString(command)
 	}
 	for _, arg := range args {
@@ -149,191 +160,4 @@ func (p *Planner) onBoard(plan *Plan, b boardRef, command string, args ...[]byte
 	}
 	p.keys.Add(b.key)
 	p.native(&plan.Call, command)
-}
-
-func (p *Planner) addNumber(n float64) {
-	var digits [32]byte
-	p.args.Add(appendNumber(digits[:0], n))
-}
-
-type scored struct {
-	member []byte
-	score  float64
-}
-
-// scores reads member and score pairs. A member that is given twice is written, and counted, once.
-func (p *Planner) scores(list []scored, b boardRef, keepBest bool) []scored {
-	if len(p.rest)%2 != 0 {
-		p.fail(errs.Arity(p.command.Name))
-	}
-	p.atMostMembers(len(p.rest) / 2)
-	places := map[string]int{}
-	for p.more() {
-		next := scored{p.word("member"), p.number("score")}
-		if at, seen := places[string(next.member)]; !seen {
-			if p.more() {
-				places[string(next.member)] = len(list)
-			}
-			list = append(list, next)
-		} else if better := (next.score < list[at].score) == b.asc; better || !keepBest {
-			list[at] = next
-		}
-	}
-	return list
-}
-
-func planPut(p *Planner, plan *Plan, keepBest bool) {
-	b := p.board()
-	list := p.scores(make([]scored, 0, 4), b, keepBest)
-	only := ""
-	if keepBest {
-		only = b.choose("GT", "LT")
-		plan.NeedsRedis62 = true
-	}
-	native := b.periods == nil && b.maxSize == 0
-	switch {
-	case !native:
-		p.openBoard(b)
-		p.args.AddString(only)
-	case keepBest:
-		p.args.AddString(only, "CH")
-	default:
-		p.args.AddString("CH")
-	}
-	for _, entry := range list {
-		p.addNumber(entry.score)
-		p.args.Add(entry.member)
-	}
-	if native {
-		p.keys.Add(b.key)
-		p.native(&plan.Call, "ZADD")
-	} else {
-		p.script(&plan.Call, boardPut, b.mergeWrite(len(list)))
-	}
-}
-
-// mergeWrite keeps writes to a capped board apart: after the cap is lowered, each trims 1,000 members.
-func (b *board) mergeWrite(members int) call.Merge {
-	if b.maxSize > 0 {
-		return call.Alone
-	}
-	return mergeFor(members)
-}
-
-func planBoardIncr(p *Planner, plan *Plan) {
-	b := p.board()
-	p.openBoard(b)
-	asked := len(p.args.Buf)
-	p.args.Add(p.word("member"))
-	p.addNumber(p.number("delta"))
-	meaning := p.args.Buf[asked:]
-	if b.period != nil {
-		meaning = append([]byte(b.periods.Label(*b.period)), meaning...)
-	}
-	p.receipt(b.key, p.onlyRequestID(), meaning)
-	p.script(&plan.Call, boardIncr, b.mergeWrite(1))
-	plan.read = readScore
-}
-
-func planTop(p *Planner, plan *Plan) {
-	b := p.board()
-	count, offset := int64(10), int64(0)
-	if p.more() && !p.nextIs("OFFSET") {
-		count = p.extent("count", maxMembers)
-	}
-	for p.option() != "" {
-		offset = p.integer("OFFSET", 0, maxExact-maxMembers)
-	}
-	if count == 0 { // Redis reads a last place of -1 as the bottom of the board.
-		offset = 1
-	}
-	if b.periods != nil || b.shared {
-		p.planRange(plan, b, nil, offset, offset+count-1)
-		return
-	}
-	p.keys.Add(b.key)
-	p.args.AddInt(offset, offset+count-1)
-	p.args.AddString("WITHSCORES")
-	p.native(&plan.Call, b.choose("ZREVRANGE", "ZRANGE"))
-	plan.read = func(w *resp.Writer, reply resp.Raw, _ int) Outcome {
-		return writeEntries(w, reply, offset, offset, false)
-	}
-}
-
-func planAround(p *Planner, plan *Plan) {
-	b := p.board()
-	member := p.word("member")
-	radius := int64(5)
-	if p.more() {
-		radius = p.extent("radius", (maxMembers-1)/2)
-	}
-	p.planRange(plan, b, member, -radius, radius)
-}
-
-func (p *Planner) planRange(plan *Plan, b boardRef, member []byte, first, last int64) {
-	p.openBoard(b)
-	p.args.AddInt(first, last)
-	p.args.Add(member)
-	p.script(&plan.Call, boardRange, mergeFor(int(last-first+1)))
-	plan.read = func(w *resp.Writer, reply resp.Raw, _ int) Outcome {
-		_, fields := reply.Open()
-		place, rank := fields.Next().Int(), fields.Next().Int()
-		return writeEntries(w, fields.Next(), place, rank, b.shared)
-	}
-}
-
-func planRank(p *Planner, plan *Plan) {
-	if b := p.board(); b.shared {
-		p.planLookUp(plan, b, p.word("member"))
-		plan.read = readSharedRank
-	} else {
-		p.onBoard(plan, b, b.choose("ZREVRANK", "ZRANK"), p.word("member"))
-	}
-}
-
-func planScore(p *Planner, plan *Plan) {
-	p.onBoard(plan, p.board(), "ZSCORE", p.word("member"))
-	plan.read = readScore
-}
-
-func planAmong(p *Planner, plan *Plan) {
-	p.planLookUp(plan, p.board(), p.members()...)
-	plan.read = readAmong
-}
-
-func (p *Planner) planLookUp(plan *Plan, b boardRef, members ...[]byte) {
-	p.openBoard(b)
-	for _, member := range members {
-		p.args.Add(member)
-	}
-	p.script(&plan.Call, boardAmong, mergeFor(len(members)))
-}
-
-func planClear(p *Planner, plan *Plan) {
-	p.openBoard(p.board())
-	p.script(&plan.Call, boardClear, call.Share)
-}
-
-func planPeriod(p *Planner, plan *Plan) {
-	b := p.board()
-	ago := int64(0)
-	for p.option() != "" {
-		ago = p.integer("AGO", 0, 1000)
-	}
-	if b.periods == nil {
-		p.fail(errs.Bad("this board has no period; declare one under boards in the config"))
-	}
-	p.native(&plan.Call, "TIME")
-	plan.read = func(w *resp.Writer, reply resp.Raw, _ int) Outcome {
-		now := time.UnixMicro(reply.Micros())
-		period := b.periods.around(now).current
-		if b.period != nil {
-			period = *b.period
-		}
-		period = b.periods.Shift(period, -int(ago))
-		w.Array(2)
-		w.String(b.periods.Label(period))
-		w.Int(max(period.End.UnixMilli()-now.UnixMilli(), 0))
-		return Done
-	}
 }

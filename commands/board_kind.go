@@ -22,16 +22,23 @@ var clockJumped = errs.Unavailable("Redis's clock has jumped").Error()
 type board struct {
 	match       string
 	asc, shared bool
+	// first and data need companions.
+	first, data bool
 	maxSize     int64
 	periods     *periods
 	keep        int
+	// grace is nil where an ended period takes scores for as long as it is kept.
+	grace *config.Delay
 }
 
 var plainBoard board
 
 func (t *Table) declareBoards(declared []config.Board) error {
 	for i, cfg := range declared {
-		b := &board{match: cfg.Match, asc: cfg.Order == "asc", shared: cfg.Ties == "shared", maxSize: int64(cfg.MaxSize), keep: 1}
+		b := &board{
+			match: cfg.Match, asc: cfg.Order == "asc", shared: cfg.Ties == "shared", first: cfg.Ties == "first", data: cfg.Data,
+			maxSize: int64(cfg.MaxSize), keep: 1, grace: cfg.Grace,
+		}
 		if cfg.Keep != nil {
 			b.keep = int(*cfg.Keep)
 		}
@@ -87,17 +94,50 @@ func (p *Planner) board() boardRef {
 	return boardRef{board: p.table.boardOf(name), key: p.mainKey(p.table.layout.board, name)}
 }
 
-// openBoard adds the keys and arguments that lib/board.lua reads.
-func (p *Planner) openBoard(b boardRef) {
-	p.args.AddString(b.choose("desc", "asc"))
-	if b.shared {
-		p.args.AddString("shared")
-	} else {
-		p.args.AddString("")
+func (b *board) hasCompanions() bool { return b.first || b.data }
+
+// final returns when a period stops taking scores, in ms since 1970, or 0 if it does not.
+func (b *board) final(period calendar.Period) int64 {
+	if b.grace == nil {
+		return 0
 	}
+	return period.End.Add(time.Duration(*b.grace)).UnixMilli()
+}
+
+func (p *Planner) addBoardKeys(b boardRef, key []byte) {
+	p.keys.Add(key)
+	if b.hasCompanions() {
+		for _, kind := range [...]string{indexKind, placesKind, dataKind} {
+			p.keys.Add(p.companion(key, kind, nil))
+		}
+	}
+}
+
+func (p *Planner) addTraits(b boardRef) {
+	// Only the first use looks, since a key that is absent would keep every call from following a slot that moves.
+	inspects := b.periods != nil && p.table.inspected.isNew(b.key)
+	if inspects {
+		p.keys.Add(b.key)
+	}
+	var room [4]byte
+	traits := room[:0]
+	for i, has := range [...]bool{b.shared, b.first, b.data, inspects} {
+		if has {
+			traits = append(traits, "sfdh"[i])
+		}
+	}
+	p.args.Add(traits)
+}
+
+// openBoard adds the keys and arguments that lib/board.lua reads.
+func (p *Planner) openBoard(plan *Plan, b boardRef) {
+	plan.mayWarn = true
+	plan.NeedsRedis62 = plan.NeedsRedis62 || b.first
+	p.args.AddString(b.choose("desc", "asc"))
+	p.addTraits(b)
 	p.args.AddInt(b.maxSize)
 	if b.periods == nil || p.err != nil {
-		p.keys.Add(b.key)
+		p.addBoardKeys(b, b.key)
 		p.args.AddString("", "")
 		return
 	}
@@ -107,8 +147,8 @@ func (p *Planner) openBoard(b boardRef) {
 		if whileKept {
 			until = expires
 		}
-		p.keys.Add(p.companion(b.key, periodKind, []byte(b.periods.Label(period))))
-		spans = fmt.Appendf(spans, "%d %d %d ", period.Start.UnixMilli(), until.UnixMilli(), expires.UnixMilli())
+		p.addBoardKeys(b, p.companion(b.key, periodKind, []byte(b.periods.Label(period))))
+		spans = fmt.Appendf(spans, "%d %d %d %d ", period.Start.UnixMilli(), until.UnixMilli(), expires.UnixMilli(), b.final(period))
 	}
 	if b.period != nil {
 		offer(*b.period, true)

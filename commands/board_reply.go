@@ -25,16 +25,47 @@ func readScore(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 	return Done
 }
 
-func writeEntry(w *resp.Writer, rank int64, member, score resp.Raw) {
-	w.Array(3)
-	w.Int(rank)
-	w.Bulk(member.Text())
-	writeScore(w, score)
+func readSubmit(w *resp.Writer, reply resp.Raw, _ int) Outcome {
+	_, fields := reply.Open()
+	w.Array(4)
+	w.Int(fields.Next().Int())
+	if rank := fields.Next(); rank.IsNil() {
+		w.Nil()
+	} else {
+		w.Int(rank.Int())
+	}
+	readScore(w, fields.Next(), 0)
+	w.Int(fields.Next().Int())
+	return Done
+}
+
+type entry struct {
+	place, rank         int64
+	member, score, data resp.Raw
+}
+
+func (b *board) writeEntry(w *resp.Writer, e entry) {
+	if b.data {
+		w.Array(4)
+	} else {
+		w.Array(3)
+	}
+	w.Int(e.rank)
+	w.Bulk(e.member.Text())
+	writeScore(w, e.score)
+	switch {
+	case !b.data:
+	case e.data.IsNil():
+		w.Nil()
+	default:
+		w.Bulk(e.data.Text())
+	}
 }
 
 // writeEntries writes a range WITHSCORES that starts at a known place and rank.
 // RESP3 sends it in pairs, RESP2 and Lua flat.
-func writeEntries(w *resp.Writer, members resp.Raw, place, rank int64, shared bool) Outcome {
+func (b *board) writeEntries(w *resp.Writer, members, data resp.Raw, place, rank int64) Outcome {
+	_, each := data.Open()
 	n, cursor := members.Open()
 	paired := resp.Raw(cursor).IsList()
 	if !paired {
@@ -49,34 +80,30 @@ func writeEntries(w *resp.Writer, members resp.Raw, place, rank int64, shared bo
 			fields = &pair
 		}
 		member, score := fields.Next(), fields.Next()
-		if i > 0 && (!shared || !bytes.Equal(score, previous)) {
+		if i > 0 && (!b.shared || !bytes.Equal(score, previous)) {
 			rank = place + i
 		}
-		writeEntry(w, rank, member, score)
+		b.writeEntry(w, entry{rank: rank, member: member, score: score, data: each.Next()})
 		previous = score
 	}
 	return Done
 }
 
-func readAmong(w *resp.Writer, reply resp.Raw, _ int) Outcome {
-	type entry struct {
-		place, rank   int64
-		member, score resp.Raw
-	}
+func (b *board) readAmong(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 	var entries []entry
 	for _, found := range reply.List() {
 		_, fields := found.Open()
-		entries = append(entries, entry{fields.Next().Int(), fields.Next().Int(), fields.Next(), fields.Next()})
+		entries = append(entries, entry{fields.Next().Int(), fields.Next().Int(), fields.Next(), fields.Next(), fields.Next()})
 	}
-	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.place, b.place) })
+	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.place, y.place) })
 	w.Array(len(entries))
 	for _, e := range entries {
-		writeEntry(w, e.rank, e.member, e.score)
+		b.writeEntry(w, e)
 	}
 	return Done
 }
 
-func readSharedRank(w *resp.Writer, reply resp.Raw, _ int) Outcome {
+func readRank(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 	n, found := reply.Open()
 	if n == 0 {
 		w.Nil()

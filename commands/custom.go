@@ -78,17 +78,15 @@ func (t *Table) newCustom(name string, cfg config.Command, path string) (Command
 		return command, fmt.Errorf("a command has at most %d args", maxCustomArgs)
 	}
 	for _, declared := range cfg.Args {
-		param, err := newParam(declared)
-		if err == nil && slices.ContainsFunc(command.Args, func(other Arg) bool { return other.Name == declared.Name }) {
+		next, err := newParam(declared)
+		if err == nil && slices.ContainsFunc(c.params, func(other param) bool { return other.Name == declared.Name }) {
 			err = errors.New("is declared twice")
 		}
 		if err != nil {
 			return command, fmt.Errorf("arg %q %w", declared.Name, err)
 		}
-		c.params = append(c.params, param)
-		command.Args = append(command.Args, param.Arg)
+		c.params = append(c.params, next)
 	}
-	command.Args = append(command.Args, requestID)
 	if err := c.parseKeys(cfg.Keys); err != nil {
 		return command, err
 	}
@@ -96,9 +94,23 @@ func (t *Table) newCustom(name string, cfg config.Command, path string) (Command
 	if err := t.declareGuards(c, cfg); err != nil {
 		return command, err
 	}
+	for _, param := range c.params {
+		command.Args = append(command.Args, param.Arg)
+	}
+	command.Args = append(command.Args, requestID)
+	t.warnOfManaged(name, cfg.Keys)
 	source, err := loadScript(path)
 	c.script = scripts.Guarded(source, c.guardNames()...)
 	return command, err
+}
+
+func (t *Table) warnOfManaged(name string, templates []string) {
+	for _, text := range templates {
+		if _, managed := t.identify([]byte(placeholder.ReplaceAllString(text, "id"))); managed {
+			t.warnings = append(t.warnings, fmt.Sprintf("commands.%s declares %q, a key that atomgate manages, so its script can change that "+
+				"unnoticed; to charge a quota or check a lock, use the guard takes or holds", name, text))
+		}
+	}
 }
 
 func (c *custom) parseKeys(templates []string) error {

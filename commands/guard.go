@@ -1,7 +1,9 @@
 package commands
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/call"
@@ -20,6 +22,14 @@ type guard struct {
 }
 
 func (t *Table) declareGuards(c *custom, cfg config.Command) error {
+	// A caller that has lost its lock is not charged.
+	if cfg.Holds != nil {
+		holds, err := t.newHolds(*cfg.Holds, c.params)
+		if err != nil {
+			return err
+		}
+		c.guards = append(c.guards, holds)
+	}
 	if cfg.Takes != nil {
 		takes, err := t.newTakes(*cfg.Takes, c.params)
 		if err != nil {
@@ -36,6 +46,21 @@ func (t *Table) declareGuards(c *custom, cfg config.Command) error {
 		}
 	}
 	return nil
+}
+
+// paramFinder finds the arguments that a guard's settings name, and gathers what is wrong with them.
+type paramFinder struct {
+	params []param
+	err    error
+}
+
+// find returns -1 for a setting that is left out.
+func (f *paramFinder) find(setting, name string, kinds ...config.Word) int {
+	at := slices.IndexFunc(f.params, func(p param) bool { return p.Name == name && slices.Contains(kinds, p.kind) })
+	if at < 0 && name != "" {
+		f.err = errors.Join(f.err, fmt.Errorf("%s %q must name an arg of type %s", setting, name, kinds[0]))
+	}
+	return at
 }
 
 func (c *custom) guardNames() (names []string) {

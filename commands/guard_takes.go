@@ -23,28 +23,21 @@ func (t *Table) newTakes(cfg config.Takes, params []param) (guard, error) {
 	if g.quota == nil {
 		return guard{}, fmt.Errorf("takes.quota %q is not a declared quota", cfg.Quota)
 	}
-	var wrong []error
-	find := func(setting, name string, kinds ...config.Word) int {
-		at := slices.IndexFunc(params, func(p param) bool { return p.Name == name && slices.Contains(kinds, p.kind) })
-		if at < 0 && name != "" {
-			wrong = append(wrong, fmt.Errorf("takes.%s %q must name an arg of type %s", setting, name, kinds[0]))
-		}
-		return at
-	}
-	g.subject = find("subject", cfg.Subject, "id")
-	g.cost = find("cost", cfg.Cost, "int")
-	g.plan = find("plan", cfg.Plan, "string", "id")
-	g.member = find("member", cfg.Member, "id", "string")
-	g.zone = find("tz", cfg.TZ, "string", "id")
+	finder := paramFinder{params: params}
+	g.subject = finder.find("takes.subject", cfg.Subject, "id")
+	g.cost = finder.find("takes.cost", cfg.Cost, "int")
+	g.plan = finder.find("takes.plan", cfg.Plan, "string", "id")
+	g.member = finder.find("takes.member", cfg.Member, "id", "string")
+	g.zone = finder.find("takes.tz", cfg.TZ, "string", "id")
 
 	var keys []string
 	for _, q := range g.quota.counted() {
 		if q.perMember && !q.shadow && cfg.Member == "" {
-			wrong = append(wrong, fmt.Errorf("takes needs a member, since the quota %q counts for each", q.name))
+			return guard{}, fmt.Errorf("takes needs a member, since the quota %q counts for each", q.name)
 		}
 		keys = append(keys, string(q.key.fill(nil, []byte("<"+cfg.Subject+">"))))
 	}
-	return guard{name: "takes", keys: keys, plan: g.planTake}, errors.Join(wrong...)
+	return guard{name: "takes", keys: keys, plan: g.planTake}, finder.err
 }
 
 // request reads a take's facts from the command's arguments. An empty plan or zone is none.

@@ -12,19 +12,27 @@ import (
 // The kinds of companion. A main key K has companions K#kind if it is tagged
 // and {K}#kind if not, and both hash to K's slot.
 const (
-	receiptKind  = "id:"
-	markKind     = "window"
-	memberKind   = "member:"
-	compactKind  = "fixed"
-	slidingKind  = "sliding"
-	bucketKind   = "bucket"
-	endKind      = "end"
-	overrideKind = "override"
-	bonusKind    = "bonus"
-	grantKind    = "grant:"
-	periodKind   = "period:"
-	fenceKind    = "fence"
-	markerKind   = "wait"
+	receiptKind   = "id:"
+	markKind      = "window"
+	memberKind    = "member:"
+	compactKind   = "fixed"
+	slidingKind   = "sliding"
+	bucketKind    = "bucket"
+	endKind       = "end"
+	overrideKind  = "override"
+	bonusKind     = "bonus"
+	grantKind     = "grant:"
+	periodKind    = "period:"
+	fenceKind     = "fence"
+	indexKind     = "index"
+	placesKind    = "places"
+	dataKind      = "data"
+	queueKind     = "queue"
+	seenKind      = "seen"
+	semaphoreKind = "sem"
+	onceKind      = "once"
+	recordKind    = "record"
+	markerKind    = "wait"
 	// wakeKind names a channel, not a key.
 	wakeKind = "free"
 )
@@ -74,21 +82,21 @@ type layout struct {
 
 // family is the set of main keys of one kind.
 type family struct {
-	kind, use string
-	shape     shape
+	kind  string
+	shape shape
 }
 
 func newLayout(cfg config.Layout) (layout, error) {
 	var l layout
 	for _, k := range []struct {
-		kind, text, use string
-		into            *template
+		kind, text string
+		into       *template
 	}{
-		{"spins", cfg.Spins, "TRYSPIN %[1]s or QUOTA.RESET spins %[1]s", &l.spins},
-		{"quota", cfg.Quota, "QUOTA.TAKE %[2]s %[1]s or QUOTA.RESET %[2]s %[1]s", &l.quota},
-		{"counter", cfg.Counter, "COUNTER.INCR %[1]s or COUNTER.RESET %[1]s", &l.counter},
-		{"board", cfg.Board, "BOARD.ADD %[1]s member score, BOARD.REMOVE %[1]s member or BOARD.CLEAR %[1]s", &l.board},
-		{"lock", cfg.Lock, "LOCK.ACQUIRE %[1]s token ttl or LOCK.RELEASE %[1]s token", &l.lock},
+		{"spins", cfg.Spins, &l.spins},
+		{"quota", cfg.Quota, &l.quota},
+		{"counter", cfg.Counter, &l.counter},
+		{"board", cfg.Board, &l.board},
+		{"lock", cfg.Lock, &l.lock},
 	} {
 		var err error
 		if *k.into, err = parseTemplate(k.text, "<id>"); err != nil {
@@ -100,7 +108,7 @@ func newLayout(cfg config.Layout) (layout, error) {
 		if wrongNames || otherHoles {
 			return l, fmt.Errorf("keys.layout.%s %q may hold only <id>, and for quota must also hold <name> once", k.kind, k.text)
 		}
-		added := family{k.kind, k.use, newShape(k.text)}
+		added := family{k.kind, newShape(k.text)}
 		if added.shape.ambiguous() {
 			return l, fmt.Errorf("keys.layout.quota %q could give two quotas the same key; put a ':' between <id> and <name>", k.text)
 		}
@@ -118,25 +126,4 @@ func newLayout(cfg config.Layout) (layout, error) {
 func (t *Table) MarkerKey(n uint32) []byte {
 	id := strconv.AppendUint([]byte("atomgate-"), uint64(n), 10)
 	return appendCompanion(nil, t.layout.lock.fill(nil, id), markerKind)
-}
-
-// Manager returns the commands to use on key, if it is a key of the layout or a companion of one.
-func (t *Table) Manager(key []byte) (use string, managed bool) {
-	mains := [3][]byte{key}
-	if end := bytes.IndexByte(key, '}'); end > 0 {
-		if mark := bytes.IndexByte(key[end:], '#'); mark > 0 {
-			mains[1] = key[:end+mark]
-			if mark == 1 && key[0] == '{' {
-				mains[2] = key[1:end]
-			}
-		}
-	}
-	for _, main := range mains {
-		for i := range t.layout.families {
-			if id, name, ok := t.layout.families[i].shape.match(main); ok {
-				return fmt.Sprintf(t.layout.families[i].use, shown(id), name), true
-			}
-		}
-	}
-	return "", false
 }

@@ -72,7 +72,7 @@ func (p *Planner) Plan(table *Table, clock Clock, command *Command, args [][]byt
 	}
 	plan.Keys = p.mainKeys[firstKey:]
 	if stray := keyslot.Stray(plan.Keys); stray > 0 {
-		return errs.CrossSlot(plan.Keys[0], plan.Keys[stray])
+		return errs.CrossSlot(plan.Keys[0], plan.Keys[stray], "write {<id>} in keys.layout, or take them one by one")
 	}
 	plan.Call.Key = plan.Keys[0]
 	plan.Call.Timed = true

@@ -51,12 +51,18 @@ type Plan struct {
 	NeedsRedis62 bool
 	// Quota labels the Outcome in metrics, unless Decisions has it. InlineLimit names a quota whose limit the caller chose.
 	Quota, InlineLimit string
+	// InlineMax is set if the caller chose how many may hold a semaphore.
+	InlineMax bool
+	// Warning, if set once Reply has run, is for the report.
+	Warning *Warning
 	// Wait is set when the call is not enough by itself.
 	Wait *Wait
 	// Fallback, if set, is the reply when Redis cannot be asked.
 	Fallback *Fallback
 
 	tally *tally
+	// mayWarn is set if a warning may come before the script's result.
+	mayWarn bool
 	// read writes the client's reply from a reply of Redis that is not an error. nil relays it.
 	read func(w *resp.Writer, reply resp.Raw, nth int) Outcome
 }
@@ -81,6 +87,9 @@ const (
 
 // Reply writes the client's reply, once p.Call is done.
 func (p *Plan) Reply(w *resp.Writer) Outcome {
+	if p.mayWarn {
+		p.takeWarning()
+	}
 	switch {
 	case p.read != nil && !p.Call.Failed():
 		return p.read(w, p.Call.Reply, p.Call.Nth)
@@ -93,10 +102,10 @@ func (p *Plan) Reply(w *resp.Writer) Outcome {
 }
 
 // Relays reports whether the client gets Redis's reply as it is.
-func (p *Plan) Relays() bool { return p.read == nil }
+func (p *Plan) Relays() bool { return p.read == nil && !p.mayWarn }
 
 // builtins lists the commands of every family.
-var builtins = slices.Concat(quotaCommands, throttleCommands, counterCommands, boardCommands, lockCommands)
+var builtins = slices.Concat(quotaCommands, throttleCommands, counterCommands, boardCommands, lockCommands, semaphoreCommands, onceCommands)
 
 // Groups lists the families, each of which is a category in permissions.
 func Groups() []string {
@@ -119,6 +128,8 @@ type Table struct {
 	boards     []*board
 	calendars  calendars
 	locks      config.Locks
+	semaphores []config.Semaphore
+	inspected  inspectedBoards
 	receiptTTL int64
 	warnings   []string
 }
@@ -129,13 +140,14 @@ func Compile(cfg *config.Config) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{layout: layout, locks: cfg.Locks, receiptTTL: units.Millis(time.Duration(cfg.Receipts.TTL))}
+	t := &Table{layout: layout, locks: cfg.Locks, semaphores: cfg.Semaphores, receiptTTL: units.Millis(time.Duration(cfg.Receipts.TTL))}
 	if err := t.declareQuotas(cfg.Quotas); err != nil {
 		return nil, err
 	}
 	if err := t.declareBoards(cfg.Boards); err != nil {
 		return nil, err
 	}
+	t.warnOfHiddenRules(cfg)
 	for _, command := range builtins {
 		t.add(command)
 	}
@@ -168,13 +180,13 @@ func (c *Command) Arity() int {
 // Syntax shows how the command is typed.
 func (c *Command) Syntax() string { return strings.TrimSpace(c.Name + " " + syntax(c.Args)) }
 
-// Redact returns args as logs may show them, without lock tokens.
+// Redact returns args as logs may show them, without tokens and results.
 func (c *Command) Redact(args [][]byte) [][]byte {
-	at := 1 + slices.IndexFunc(c.Args, func(arg Arg) bool { return arg.Secret })
-	if at == 0 || at >= len(args) {
-		return args
-	}
 	args = slices.Clone(args)
-	args[at] = []byte("(redacted)")
+	for i, arg := range c.Args[:min(len(c.Args), len(args)-1)] {
+		if arg.Secret {
+			args[1+i] = []byte("(redacted)")
+		}
+	}
 	return args
 }

@@ -21,6 +21,7 @@ type Config struct {
 	Upstream   Upstream           `yaml:"upstream"`
 	Quotas     map[string]Quota   `yaml:"quotas"`
 	Boards     []Board            `yaml:"boards"`
+	Semaphores []Semaphore        `yaml:"semaphores"`
 	Locks      Locks              `yaml:"locks"`
 	Receipts   Receipts           `yaml:"receipts"`
 	Keys       Keys               `yaml:"keys"`
@@ -89,9 +90,17 @@ type Board struct {
 	Period   Word   `yaml:"period"`
 	Timezone string `yaml:"timezone"`
 	Keep     *Int   `yaml:"keep"`
+	Data     bool   `yaml:"data"`
+	Grace    *Delay `yaml:"grace"`
 }
 
-// Locks bounds every lock.
+// Semaphore says how many may hold the semaphores whose names match a glob.
+type Semaphore struct {
+	Match string `yaml:"match"`
+	Max   *Int   `yaml:"max"`
+}
+
+// Locks bounds every lock, semaphore and once-record.
 type Locks struct {
 	MaxTTL   Duration `yaml:"max_ttl"`
 	Replicas Int      `yaml:"replicas"`
@@ -146,6 +155,13 @@ type Command struct {
 	Keys    List       `yaml:"keys"`
 	Budget  Duration   `yaml:"budget"`
 	Takes   *Takes     `yaml:"takes"`
+	Holds   *Holds     `yaml:"holds"`
+}
+
+// Holds is a lock that must be held for a Command's script to run. Both name arguments of that command.
+type Holds struct {
+	Lock  string `yaml:"lock"`
+	Token string `yaml:"token"`
 }
 
 // Takes is a take that is charged before a Command's script runs. All but Quota name arguments of that command.

@@ -38,10 +38,14 @@ quotas:                         # example
 boards:                         # example; the first match wins
   - {match: "speedrun:*", order: asc, ties: shared, max_size: 10000}
   - {match: "weekly:*", period: week, timezone: Europe/Berlin, keep: 4}
+  - {match: "season:*", period: month, grace: 10m, ties: first, data: true}
 
-locks:
-  max_ttl: 24h                  # also the longest WAIT
-  replicas: 0                   # for a LOCK.ACQUIRE without REPLICAS
+semaphores:                     # example; the first match wins
+  - {match: "jobs:*", max: 10}
+
+locks:                          # also for semaphores and once-records
+  max_ttl: 24h                  # also the longest WAIT and RENEW
+  replicas: 0                   # for a command without REPLICAS
 
 receipts:
   ttl: 10m                      # how long an ID is remembered, and a take can be settled or refunded
@@ -89,6 +93,7 @@ commands:                       # example
       - {name: prize, type: int, min: 0, max: 1000000}
     keys: ["{<player>}:wallet"]
     takes: {quota: spins, subject: player}   # cost, plan, member and tz may name args too
+    # holds: {lock: ARG, token: ARG}          # runs only while that token holds that lock
 
 # users:                        # example; with any user, every client must authenticate
 #   - name: game

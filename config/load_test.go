@@ -67,6 +67,7 @@ func TestExampleShowsTheDefaults(t *testing.T) {
 	expectEqual(t, "the first board", cfg.Boards[0], Board{Match: "speedrun:*", Order: "asc", Ties: "shared", MaxSize: 10000})
 	expectEqual(t, "the command's budget", cfg.Commands["WALLET.SPEND"].Budget, Duration(2*time.Millisecond))
 	expectEqual(t, "the length of keys.allow", len(cfg.Keys.Allow), 0)
+	cfg.Semaphores = nil
 	cfg.Upstream.URL, cfg.Quotas, cfg.Boards, cfg.Commands, cfg.Keys.Allow = "", nil, nil, nil, nil
 	expectSame(t, "example.yaml without its examples", cfg, defaults())
 }

@@ -70,6 +70,7 @@ func (c *Config) validate() error {
 	c.validateUpstream(&p)
 	c.validateQuotas(&p)
 	c.validateBoards(&p)
+	c.validateSemaphores(&p)
 	c.validateUsers(&p)
 	p.between("locks.replicas", c.Locks.Replicas, 0, 100)
 	p.addIf(c.Policy.ReadModifyWrite == Deny, "policy.read_modify_write", "is a heuristic, so it can be off or warn but not deny")
@@ -137,13 +138,29 @@ func (c *Config) validateBoards(p *problems) {
 		key := fmt.Sprintf("boards[%d]", i)
 		p.addIf(board.Match == "", key, "needs a match")
 		p.oneOf(key+".order", board.Order, "desc", "asc")
-		p.oneOf(key+".ties", board.Ties, "distinct", "shared")
+		p.oneOf(key+".ties", board.Ties, "distinct", "shared", "first")
 		p.oneOf(key+".period", board.Period, "day", "week", "month")
 		p.between(key+".max_size", board.MaxSize, 0, math.MaxUint32)
 		p.zone(key+".timezone", board.Timezone, board.Period != "")
+		p.addIf(board.Grace != nil && board.Period == "", key+".grace", "has no effect without a period")
 		if board.Keep != nil {
+			p.addIf(*board.Keep == 0 && board.Grace != nil, key+".grace", "has no effect with keep: 0, which drops a period as it ends")
 			p.addIf(board.Period == "", key+".keep", "has no effect without a period")
 			p.between(key+".keep", *board.Keep, 0, 1000)
+		}
+	}
+}
+
+// MaxHolders bounds the holders of one semaphore.
+const MaxHolders = 10000
+
+func (c *Config) validateSemaphores(p *problems) {
+	for i, semaphore := range c.Semaphores {
+		key := fmt.Sprintf("semaphores[%d]", i)
+		p.addIf(semaphore.Match == "", key, "needs a match")
+		p.addIf(semaphore.Max == nil, key, "needs a max")
+		if semaphore.Max != nil {
+			p.between(key+".max", *semaphore.Max, 0, MaxHolders)
 		}
 	}
 }

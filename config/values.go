@@ -34,6 +34,18 @@ func (d *Duration) UnmarshalYAML(node *yaml.Node) error {
 	return scalar(node, d, units.ParseDuration, func(v time.Duration) Duration { return Duration(v) })
 }
 
+// Delay is a Duration that may be zero.
+type Delay time.Duration
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (d *Delay) UnmarshalYAML(node *yaml.Node) error {
+	if units.IsZero(strings.TrimSpace(node.Value)) {
+		*d = 0
+		return nil
+	}
+	return (*Duration)(d).UnmarshalYAML(node)
+}
+
 // Size is a number of bytes, such as 64MiB.
 type Size int
 

@@ -12,7 +12,7 @@ import (
 const noBreakSpace = "\u00a0"
 
 // mayBeEmpty matches a summary, and the sections, where nothing under the heading plainly means the defaults.
-var mayBeEmpty = regexp.MustCompile(`^(|tls|upstream(\.sentinel|\.seeds)?|quotas|boards|locks|receipts|keys(\.layout|\.allow)?|` +
+var mayBeEmpty = regexp.MustCompile(`^(|tls|upstream(\.sentinel|\.seeds)?|quotas|boards|semaphores|locks|receipts|keys(\.layout|\.allow)?|` +
 	`policy|budget|commands(\..*\.(args|summary))?|users|limits)$`)
 
 // checkWritten refuses what YAML accepts but reads as something that its writer

@@ -82,7 +82,7 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	s.warnOfClients(cfg)
 	s.warnOfCommands(settings)
 	s.apply(settings)
-	room := waiters.NewRoom(s.services.Upstream)
+	room := waiters.NewRoom(s.services.Upstream, s.services.Metrics)
 	s.listener = newListener(clients, s, room)
 	s.services.Metrics.ReportReady(func() bool { return s.ready() == nil })
 
@@ -92,6 +92,7 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	}
 	s.services.Upstream.Start()
 	s.tasks.Go(func() { room.Listen(s.services.Draining) })
+	s.tasks.Go(func() { room.Poll(s.services.Draining) })
 	s.tasks.Go(s.listener.serve)
 	if cfg.Source.File != "" {
 		s.tasks.Go(s.watchFiles)

@@ -42,7 +42,7 @@ func (s *Server) apply(settings *settings) {
 	s.snapshot.Store(&conn.Snapshot{
 		Snapshot: gate.Snapshot{
 			Config: settings.cfg, Table: settings.table, Users: settings.users,
-			Rules:    policy.New(settings.cfg, settings.table.Manager, services.Report),
+			Rules:    policy.New(settings.cfg, settings.table.Advise, services.Report),
 			Commands: s.newRegistry(settings, facts), KnowsUpstream: facts != nil, Outdated: outdated,
 			Budget: services.Budget, Clock: services.Upstream.Now,
 		},

@@ -12,8 +12,7 @@ return serve(function(k, a)
   local board = open_board(k, a)
 
   -- ZCARD raises WRONGTYPE, which saves a key that is not a board.
-  if call('ZCARD', board.key) == 0 then
-    return 0
-  end
-  return call('UNLINK', board.key)
+  local size = call('ZCARD', board.key)
+  call('UNLINK', unpack({board.key, board.index, board.places, board.data}))
+  return answer(board, size > 0 and 1 or 0)
 end)

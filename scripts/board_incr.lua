@@ -14,6 +14,7 @@
 --include clock
 --include receipt
 --include board
+--include board_index
 --include board_write
 
 return serve(function(k, a, _, keys)
@@ -28,16 +29,17 @@ return serve(function(k, a, _, keys)
     return kept
   end
   -- A resend is answered from its receipt even if its period is no longer kept.
-  local board = open_board(k, a)
-  local before = call('ZSCORE', board.key, member) or 0
-  if math.abs(before + delta) > 2 ^ 53 - 1 then
+  local board = open_for_writing(k, a, true)
+  local before = call('ZSCORE', board.key, member)
+  if math.abs((before or 0) + delta) > 2 ^ 53 - 1 then
     return {err = 'ERR the new score would be beyond +/-9007199254740991 (2^53-1), where scores are no longer exact'}
   end
   local score = call('ZINCRBY', board.key, delta, member)
+  note_score(board, member, before, score)
   trim(board, 1)
-  set_period_expiry(board)
+  finish_write(board)
   if receipt then
     remember(receipt, fingerprint, receipt_ttl, score)
   end
-  return score
+  return answer(board, score)
 end)

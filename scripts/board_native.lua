@@ -15,5 +15,5 @@ return serve(function(k, a, _, _, args)
   local first_arg, last_arg = a + 7, a + args
   local board = open_board(k, a)
 
-  return call(command, board.key, unpack(ARGV, first_arg, last_arg))
+  return answer(board, call(command, board.key, unpack(ARGV, first_arg, last_arg)))
 end)

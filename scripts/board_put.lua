@@ -1,4 +1,4 @@
--- Writes scores to a board that has a cap or periods.
+-- Writes scores to a board that has a cap, periods or companions.
 --
 -- Keys:   see lib/board.lua
 -- Args:   1-5 see lib/board.lua
@@ -9,30 +9,25 @@
 --include serve
 --include clock
 --include board
+--include board_index
 --include board_write
 
 return serve(function(k, a, _, _, args)
   local condition = ARGV[a + 6]
   local first_score, last_member = a + 7, a + args
-  local board = open_board(k, a)
+  local board = open_for_writing(k, a, true)
 
   local changed = {}
   for i = first_score, last_member, 2 do
     local score, member = ARGV[i], ARGV[i + 1]
-    local count
-    if condition == '' then
-      count = call('ZADD', board.key, 'CH', score, member)
-    else
-      count = call('ZADD', board.key, condition, 'CH', score, member)
-    end
-    if count == 1 then
+    if put_score(board, condition, score, member) then
       changed[#changed + 1] = member
     end
   end
 
   local kept = #changed
   local trimmed = trim(board, kept)
-  set_period_expiry(board)
+  finish_write(board)
   if trimmed then
     for _, member in ipairs(changed) do
       if not call('ZSCORE', board.key, member) then
@@ -40,5 +35,5 @@ return serve(function(k, a, _, _, args)
       end
     end
   end
-  return kept
+  return answer(board, kept)
 end)

@@ -5,28 +5,36 @@
 -- Args:   1 token
 --         2 ttl in ms
 --         3 wake-up channel
+--         4 only for a renewal, which never shortens: the fence that the hold must have
 -- Result: 1 extended, 0 not the holder
 -- Cost:   O(1)
 --include serve
 --include lock
 
-return serve(function(k, a)
+return serve(function(k, a, _, _, args)
   local key = KEYS[k + 1]
   local fence_key = KEYS[k + 2]
   local token = ARGV[a + 1]
   local ttl = ARGV[a + 2]
   local channel = ARGV[a + 3]
+  local renewed = args > 3 and ARGV[a + 4]
 
   if call('GET', key) ~= token then
     return 0
   end
-  local _, owned = read_fence(fence_key, token)
-  local shortened = call('PTTL', key) > ttl + 0
+  local fence, owned = read_fence(fence_key, token)
+  if renewed and not (owned and fence == renewed) then
+    return 0
+  end
+  local shortens = call('PTTL', key) > ttl + 0
+  if renewed and shortens then
+    return 1
+  end
   call('PEXPIRE', key, ttl)
   if owned then
     call('PEXPIRE', fence_key, string.format('%.0f', ttl + FENCE_GRACE_MS))
   end
-  if shortened then
+  if shortens then
     wake_waiters(channel)
   end
   return 1

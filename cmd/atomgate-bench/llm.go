@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 )
@@ -38,11 +36,8 @@ func llm(ctx context.Context, b *bench) (outcome, error) {
 	addrs := map[string]string{direct: r.store[0].Addr()}
 	var p *proxy
 	if b.Sidecar != "" {
-		config := filepath.Join(r.dir, "llm.yaml")
-		if err := os.WriteFile(config, []byte(llmConfig), 0o600); err != nil {
-			return outcome{}, err
-		}
-		if p, err = r.startSidecar(b.Sidecar, "--upstream", r.store[0].URL(), "--config", config); err != nil {
+		r.config = llmConfig
+		if p, err = r.startProxy(ctx, b, sidecar); err != nil {
 			return outcome{}, err
 		}
 		rows = append(rows, row{side: sidecar})

@@ -153,7 +153,7 @@ func choose(only string) ([]experiment, error) {
 	for _, s := range burdens() {
 		all = append(all, experiment{s.name, s.run})
 	}
-	all = append(all, experiment{"lock-handoff", lockHandoff}, experiment{"idle-connections", idleConnections})
+	all = append(all, experiment{"lock-handoff", lockHandoff}, experiment{"lock-waiting", lockWaiting}, experiment{"idle-connections", idleConnections})
 
 	var chosen []experiment
 	var names []string

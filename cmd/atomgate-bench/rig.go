@@ -32,9 +32,11 @@ const (
 
 // rig is the processes of one scenario.
 type rig struct {
-	store    store
-	cluster  *launch.Cluster // nil for a single server
-	dir      string
+	store   store
+	cluster *launch.Cluster // nil for a single server
+	dir     string
+	// config is the text of the config file of the next sidecar, if it is to have one.
+	config   string
 	cleanups []func()
 }
 
@@ -119,6 +121,13 @@ func (r *rig) startProxy(ctx context.Context, b *bench, via string) (*proxy, err
 }
 
 func (r *rig) startSidecar(program string, args ...string) (*proxy, error) {
+	if r.config != "" {
+		file := filepath.Join(r.dir, "atomgate.yaml")
+		if err := os.WriteFile(file, []byte(r.config), 0o600); err != nil {
+			return nil, err
+		}
+		args = append(args, "--config", file)
+	}
 	started, err := launch.NewSidecar(launch.SidecarCommand(program, nil, args...))
 	if err != nil {
 		return nil, fmt.Errorf("%s did not start: %w", program, err)
@@ -199,6 +208,22 @@ func (p *proxy) peakMemory() float64 {
 		return math.NaN()
 	}
 	return kibibytes * 1024 / 1e6
+}
+
+// cpuSeconds returns the time that the proxy's threads have run, known on Linux only.
+func (p *proxy) cpuSeconds() float64 {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.process.Pid()))
+	if len(threads) == 0 {
+		return math.NaN()
+	}
+	var total float64
+	for _, path := range threads {
+		var nanoseconds float64
+		text, _ := os.ReadFile(path) // A thread may just have ended.
+		_, _ = fmt.Sscan(string(text), &nanoseconds)
+		total += nanoseconds / 1e9
+	}
+	return total
 }
 
 // procField returns the first value of that name in a file of Linux's /proc, or "".

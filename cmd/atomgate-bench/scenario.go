@@ -23,6 +23,8 @@ type scenario struct {
 	cluster                  bool
 	clients, depth, requests int
 	sides                    []side
+	// config is the sidecar's, if it needs one. A release, which may refuse it, is then left out.
+	config string
 	// load stores data once, for all runs. Without it Redis is emptied before
 	// each run, and then given to reset, if there is one.
 	load, reset func(store) error
@@ -56,7 +58,7 @@ type session struct {
 
 func (s scenario) run(ctx context.Context, b *bench) (outcome, error) {
 	sides := slices.DeleteFunc(withReleaseSides(s.sides), func(sd side) bool {
-		return sd.via != direct && b.program(sd.via) == ""
+		return (sd.via != direct && b.program(sd.via) == "") || (sd.via == release && s.config != "")
 	})
 	requests := max(1, int(float64(s.requests)*b.Scale))
 	o := outcome{about: fmt.Sprintf("%s. Clients: %d, depth: %d, requests a run: %s", s.about, s.clients, s.depth, grouped(float64(requests)))}
@@ -78,6 +80,7 @@ func (s scenario) compare(ctx context.Context, b *bench, sides []side, requests 
 		return nil, err
 	}
 	defer r.close()
+	r.config = s.config
 	if s.load != nil {
 		if err := s.load(r.store); err != nil {
 			return nil, err

@@ -1,9 +1,6 @@
 package main
 
-import (
-	"fmt"
-	"strings"
-)
+import "strings"
 
 const (
 	keyCount = 100_000
@@ -118,6 +115,9 @@ func scenarios() []scenario {
 			"ZADD %s GT CH "+serial+random+" "+random, "BOARD.ADD %s "+random+" "+serial+random),
 		boards("board-rank", 200_000, boardWasRead, "ZREVRANK %s "+random, "BOARD.RANK %s "+random),
 		boards("board-top", 100_000, boardWasRead, "ZREVRANGE %s 0 9 WITHSCORES", "BOARD.TOP %s 10"),
+		ties("ties-write", "BOARD.INCR %s "+random+" 1"),
+		ties("ties-rank", "BOARD.RANK %s "+random),
+		ties("ties-top", "BOARD.TOP %s 10"),
 		{
 			name: "get-1kb", about: "GET of 1 KB values, 100,000 keys",
 			clients: 50, depth: 16, requests: 200_000,
@@ -177,29 +177,3 @@ func moreClients(name string, depth, requests int) scenario {
 		targets: []target{{throughput, many, sidecar, atLeast(0.8, 0)}},
 	}
 }
-
-// boards runs a command on a board of 100,000 members, and on one of 1,000,000.
-// The formats take the board's key and its name.
-func boards(name string, requests int, check check, plain, own string) scenario {
-	const (
-		members = 10 * keyCount
-		large   = "sidecar, 1,000,000 members"
-	)
-	command, _, _ := strings.Cut(own, " ")
-	return scenario{
-		name: name, about: command + ", 100,000 members, then ten times as many",
-		clients: 50, depth: 16, requests: requests,
-		sides: append(twoSides(fmt.Sprintf(plain, boardKey(keyCount)), fmt.Sprintf(own, boardName(keyCount))),
-			side{name: "direct, 1,000,000 members", via: direct, keys: members, command: fmt.Sprintf(plain, boardKey(members))},
-			side{name: large, via: sidecar, keys: members, command: fmt.Sprintf(own, boardName(members))}),
-		load: fillBoards(keyCount, members), check: check,
-		targets: []target{
-			{redisCPU, large, sidecar, atMost(2, 0)},
-			{throughput, large, sidecar, atLeast(0.5, 0)},
-		},
-	}
-}
-
-func boardName(members int) string { return fmt.Sprint("of-", members) }
-
-func boardKey(members int) string { return "{" + boardName(members) + "}:board" }

@@ -30,6 +30,8 @@ var (
 	fillKeysScript string
 	//go:embed lua/fill_board.lua
 	fillBoardScript string
+	//go:embed lua/fill_ties.lua
+	fillTiesScript string
 	//go:embed lua/fill_list.lua
 	fillListScript string
 	//go:embed lua/sum_field.lua

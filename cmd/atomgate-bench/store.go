@@ -79,11 +79,11 @@ func fillKeys(template, value string) func(store) error {
 }
 
 // fillBoards makes a board of each size, which is a multiple of keyCount.
-func fillBoards(sizes ...int) func(store) error {
+func fillBoards(script string, sizes ...int) func(store) error {
 	return func(st store) error {
 		for _, size := range sizes {
 			for first := 0; first < size; first += keyCount {
-				err := st.onAll("EVAL", fillBoardScript, "1", boardKey(size), strconv.Itoa(first), strconv.Itoa(keyCount), strconv.Itoa(size))
+				err := st.onAll("EVAL", script, "1", boardKey(size), strconv.Itoa(first), strconv.Itoa(keyCount), strconv.Itoa(size))
 				if err != nil {
 					return err
 				}

@@ -72,9 +72,9 @@ func Policy(rule, cause, fix string) error {
 	return reply("POLICY " + rule + ": " + cause + "; " + fix)
 }
 
-// CrossSlot names two keys that a cluster would keep apart, and shows how to join them.
-func CrossSlot(a, b []byte) error {
-	return fmt.Errorf("CROSSSLOT cross_slot: keys %s and %s are in different slots; %s", Quote(a), Quote(b), CrossSlotFix(a, b))
+// CrossSlot names two keys that a cluster would keep apart, and says what to do.
+func CrossSlot(a, b []byte, fix string) error {
+	return fmt.Errorf("CROSSSLOT cross_slot: keys %s and %s are in different slots; %s", Quote(a), Quote(b), fix)
 }
 
 // CrossSlotFix shows two keys under one hash tag.

@@ -1,6 +1,11 @@
 // Package glob matches bytes against Redis-style patterns: *, ?, [a-z], [^a] and \ to escape.
 package glob
 
+import (
+	"regexp"
+	"strings"
+)
+
 // Match reports whether all of text matches pattern. It returns only to the
 // latest star, so its cost is at most len(pattern) × len(text).
 func Match(pattern string, text []byte) bool {
@@ -67,4 +72,12 @@ func matchByte(pattern string, b byte) (int, bool) {
 		found = found || (min(low, high) <= b && b <= max(low, high))
 	}
 	return min(i+1, len(pattern)), found != negated
+}
+
+var wildcard = regexp.MustCompile(`\\.|\[[^\]]*\]?`)
+
+// Covers reports whether wide surely matches all that narrow does. It can miss that where wide has a wildcard other than *.
+func Covers(wide, narrow string) bool {
+	// Only a * of wide can match a wildcard of narrow.
+	return wide == narrow || (!strings.ContainsAny(wide, `?[\`) && Match(wide, []byte(wildcard.ReplaceAllString(narrow, "?"))))
 }

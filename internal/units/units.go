@@ -89,3 +89,9 @@ func ParseSize(text string) (int, error) {
 	}
 	return int(n), nil
 }
+
+// IsZero reports whether text is a duration of nothing, which ParseDuration refuses.
+func IsZero(text string) bool {
+	d, err := time.ParseDuration(strings.ToLower(text))
+	return err == nil && d == 0
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/testgate"
 	"github.com/atomgate/atomgate/internal/testredis"
 	"github.com/atomgate/atomgate/scripts"
 )
@@ -32,10 +33,12 @@ func (s *stoppedClock) moveTo(t *testing.T, text string) {
 	s.now = at
 }
 
-func (s *stoppedClock) gate(t *testing.T, yaml string) doFunc {
+func (s *stoppedClock) gate(t *testing.T, yaml string) doFunc { return s.start(t, yaml).Dial(t).Do }
+
+func (s *stoppedClock) start(t *testing.T, yaml string) *testgate.Gate {
 	gate := startGate(t, "redis://"+s.Addr(), yaml)
 	testredis.Eventually(t, "the first probe", func() bool { return strings.Contains(gate.Log(), "upstream is up") })
-	return gate.Dial(t).Do
+	return gate
 }
 
 func TestWindowsFollowRedisClock(t *testing.T) {

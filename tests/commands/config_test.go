@@ -61,6 +61,8 @@ func TestRefusedAtLoad(t *testing.T) {
 		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: api, subject: p}`, "", "not a declared quota"},
 		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: spins, subject: p, cost: p}`, "", "must name an arg of type int"},
 		{"MINE", id + `keys: ["{<p>}:a"], takes: {}`, "", "needs both quota and subject"},
+		{"MINE", id + `keys: ["{<p>}:a"], holds: {lock: p, token: t}`, "", "must name an arg of type string"},
+		{"MINE", `args: [{name: p, type: id}, {name: t, type: string}], keys: [k], holds: {lock: p, token: t}`, "", "would not share a slot"},
 		{"get", `keys: [k]`, "", "already a command"},
 		{"Board.Add", `keys: [k]`, "", "already a command"},
 		{"GATE.REPORT", `keys: [k]`, "", "already a command"},
@@ -183,7 +185,7 @@ func TestTheReferenceAndTheTableCoverEveryCommand(t *testing.T) {
 			t.Errorf("testdata has no test of %s", command.Name)
 		}
 	}
-	for _, page := range words("quotas counters boards locks") {
+	for _, page := range words("quotas counters boards locks once") {
 		for _, heading := range regexp.MustCompile("(?m)^### `(.*)`$").FindAllStringSubmatch(readFile(t, "../../docs/"+page+".md"), -1) {
 			documented = append(documented, heading[1])
 		}

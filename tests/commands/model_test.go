@@ -182,15 +182,18 @@ func counterModel(m machine) func() {
 }
 
 func boardModel(m machine) func() {
-	kind := pick(m, "plain:", "tied:", "golf:", "race:", "top:")
-	asc, shared, capped := kind == "golf:" || kind == "race:", kind == "golf:" || kind == "tied:", kind == "race:" || kind == "top:"
+	kind := pick(m, "plain:", "tied:", "golf:", "race:", "top:", "first:", "lap:")
+	is := func(kinds ...string) bool { return slices.Contains(kinds, kind) }
+	asc, shared, capped, first := is("golf:", "race:", "lap:"), is("golf:", "tied:"), is("race:", "top:", "lap:"), is("first:", "lap:")
+	data := map[bool]string{true: " nil"}[is("lap:")]
+	reached, writes := map[string]int{}, 0
 	m.id = kind + m.id
 	scores, sign := map[string]float64{}, map[bool]int{true: 1, false: -1}[asc]
 	text := func(score float64) string { return strconv.FormatFloat(score, 'f', -1, 64) }
 	return func() {
 		member, score := pick(m, "a", "b", "c", "d", "e", "f"), pick(m, 0, 1, 1, 2, -1, 0.1, 1e12)
 		old, had := scores[member]
-		verb, changed := pick(m, "ADD", "ADD", "SET", "INCR", "REMOVE"), false
+		verb, changed := pick(m, "ADD", "SUBMIT", "SET", "INCR", "REMOVE"), false
 		switch {
 		case verb == "REMOVE":
 			delete(scores, member)
@@ -201,7 +204,12 @@ func boardModel(m machine) func() {
 		case !had || (verb == "SET" && score != old) || sign*cmp.Compare(score, old) < 0:
 			scores[member], changed = score, true
 		}
-		order := slices.SortedFunc(maps.Keys(scores), func(a, b string) int { return sign * cmp.Or(cmp.Compare(scores[a], scores[b]), cmp.Compare(a, b)) })
+		if writes++; first && (!had || scores[member] != old) {
+			reached[member] = writes
+		}
+		order := slices.SortedFunc(maps.Keys(scores), func(a, b string) int {
+			return cmp.Or(sign*cmp.Compare(scores[a], scores[b]), cmp.Compare(reached[a], reached[b]), sign*cmp.Compare(a, b))
+		})
 		if capped && len(order) > 3 {
 			delete(scores, order[3])
 			order = order[:3]
@@ -215,11 +223,16 @@ func boardModel(m machine) func() {
 				return other == order[place] || (shared && scores[other] == scores[order[place]])
 			})
 		}
+		if at := slices.Index(order, member); verb == "SUBMIT" && at < 0 {
+			m.expect("[0 nil nil 3]", "BOARD.SUBMIT $", member, text(score))
+		} else if verb == "SUBMIT" {
+			m.expect(fmt.Sprintf("[%s %d %q %d]", oneIf(changed), rank(at), text(scores[member]), len(order)), "BOARD.SUBMIT $", member, text(score))
+		}
 		entries := func(keep func(place int) bool) string {
 			var kept []string
 			for place, name := range order {
 				if keep(place) {
-					kept = append(kept, fmt.Sprintf("[%d %q %q]", rank(place), name, text(scores[name])))
+					kept = append(kept, fmt.Sprintf("[%d %q %q%s]", rank(place), name, text(scores[name]), data))
 				}
 			}
 			return "[" + strings.Join(kept, " ") + "]"

@@ -19,10 +19,12 @@ func awaitWaiters(t *testing.T, gate *testgate.Gate, n int) {
 func queue(t *testing.T, gate *testgate.Gate, lock string, tokens ...string) (waiters []*testredis.Client) {
 	t.Helper()
 	awaitWaiters(t, gate, 0)
+	observer := gate.Dial(t)
 	for i, token := range tokens {
 		waiters = append(waiters, gate.Dial(t))
 		waiters[i].Send("LOCK.ACQUIRE", lock, token, "1h", "WAIT", "1h")
 		awaitWaiters(t, gate, i+1)
+		observer.Await(t, strconv.Itoa(i+1), "ZCARD", "{"+lock+"}:lock#queue")
 	}
 	return waiters
 }

@@ -48,7 +48,9 @@ func linearizable(r *rig, seed uint64, ops int64) {
 		}
 	}
 
-	stop := race(t, seed, r.addrs, w.pipeline)
+	stop := race(t, seed, r.addrs, racers, w.pipeline)
+	var short leases
+	stopLeases := race(t, seed, r.addrs, leaseClients, short.step)
 	stretch := ops/int64(len(schedule)+1) + 1
 	work := func() {
 		// Clients are still at full speed when the next fault comes.
@@ -72,7 +74,10 @@ func linearizable(r *rig, seed uint64, ops int64) {
 	}
 	work()
 	stop()
+	stopLeases()
 
+	t.Logf("%d holds with a short ttl", len(short.all))
+	testredis.Must(t, short.check())
 	t.Logf("seed %d: %d operations on %d keys; %d UNCERTAIN, %d UNAVAILABLE, %d cut off by a killed sidecar, %d resends; %d jobs; %d faults: %v",
 		seed, w.issued.Load(), len(w.histories), w.uncertain, w.unavailable, w.cutOff, w.resent, jobs, len(schedule), injected)
 	c := &caller{t: t, addrs: r.addrs}

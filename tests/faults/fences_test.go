@@ -59,7 +59,7 @@ func fencesRise(r *rig, seed uint64, f failover) {
 	t := r.t
 	var mu sync.Mutex
 	var grants []grant
-	stop := race(t, seed, r.addrs, func(c *caller, random *rand.Rand) {
+	stop := race(t, seed, r.addrs, racers, func(c *caller, random *rand.Rand) {
 		token, called := strconv.FormatUint(random.Uint64(), 36), now()
 		replies := c.exchange([]string{"LOCK.ACQUIRE", lockName, token, "100ms"}, []string{"LOCK.RELEASE", lockName, token})
 		if fence, err := replies[0].Int(); err == nil {

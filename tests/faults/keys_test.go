@@ -27,6 +27,9 @@ const (
 	spins
 	lock
 	group
+	semaphore
+	once
+	board
 	// The exact kinds are written with ID, and resent until they are answered.
 	exactCounter
 	exactQuota
@@ -34,7 +37,7 @@ const (
 	kinds
 )
 
-// key is a counter, quota or lock, by number.
+// key is a counter, quota, board or hold, by number.
 type key int
 
 func (k key) kind() kind  { return kind(k) % kinds }
@@ -65,7 +68,11 @@ func (k key) id() string {
 }
 
 func (k key) pick(random *rand.Rand) input {
-	switch n := 1 + random.Int64N(3); {
+	switch n := 1 + random.Int64N(tokens); {
+	case k.kind() == semaphore:
+		return input{[]verb{enter, leave}[random.IntN(2)], n}
+	case k.kind() == once:
+		return input{[]verb{begin, begin, begin, abort, abort, abort, finish}[random.IntN(7)], n}
 	case k.kind() == lock && random.IntN(2) == 0:
 		return input{acquire, n}
 	case k.kind() == lock:
@@ -74,6 +81,8 @@ func (k key) pick(random *rand.Rand) input {
 		return input{spin, 1}
 	case random.IntN(4) == 0:
 		return input{verb: read}
+	case k.kind() == board:
+		return input{submit, 1 + random.Int64N(limit)}
 	default:
 		return input{add, n}
 	}
@@ -81,6 +90,7 @@ func (k key) pick(random *rand.Rand) input {
 
 func (k key) isCounter() bool { return k.kind() == counter || k.kind() == exactCounter }
 
+func (k key) isHold() bool  { return k.kind() == lock || k.kind() == semaphore || k.kind() == once }
 func (k key) isGroup() bool { return k.kind() == group || k.kind() == exactGroup }
 
 // groupQuotas has a quota of each algorithm, which must all stand at the same count. None gives a unit back within a run.
@@ -101,6 +111,20 @@ func (k key) command(in input, request int64) (args []string) {
 		return []string{"LOCK.ACQUIRE", id, n, "24h"}
 	case in.verb == release:
 		return []string{"LOCK.RELEASE", id, n}
+	case in.verb == enter:
+		return []string{"SEM.ACQUIRE", id, n, "24h", "MAX", strconv.Itoa(places)}
+	case in.verb == leave:
+		return []string{"SEM.RELEASE", id, n}
+	case in.verb == begin:
+		return []string{"ONCE.BEGIN", id, n, "24h"}
+	case in.verb == finish:
+		return []string{"ONCE.DONE", id, n, "24h", n}
+	case in.verb == abort:
+		return []string{"ONCE.ABORT", id, n}
+	case in.verb == submit:
+		return []string{"BOARD.SUBMIT", id, "m", n, "DATA", n}
+	case in.verb == read && k.kind() == board:
+		return []string{"BOARD.TOP", id}
 	case in.verb == spin:
 		return []string{"TRYSPIN", id, most, "24h"}
 	case in.verb == read && k.isCounter():
@@ -127,6 +151,21 @@ func valueOf(in input, reply testredis.Reply) (int64, error) {
 	if reply.IsNil() {
 		return refused, nil
 	}
+	if reply.Err() != nil {
+		return 0, reply.Err()
+	}
+	if in.verb == begin {
+		return valueOfBegin(reply)
+	}
+	if in.verb == submit {
+		return reply.Elems[2].Int()
+	}
+	if reply.Matches("[]") {
+		return 0, nil
+	}
+	if reply.Matches("[[...]]") {
+		return valueOfEntry(reply.Elems[0])
+	}
 	if reply.Kind != testredis.Array {
 		return reply.Int()
 	}
@@ -143,4 +182,22 @@ func valueOf(in input, reply testredis.Reply) (int64, error) {
 		return refused, err
 	}
 	return limit - fields[2], nil
+}
+
+func valueOfBegin(reply testredis.Reply) (int64, error) {
+	n, err := reply.Elems[1].Int()
+	switch reply.Elems[0].Text {
+	case "busy":
+		return refused, err
+	case "done":
+		return doneBy(n), err
+	}
+	return n, err
+}
+
+func valueOfEntry(entry testredis.Reply) (int64, error) {
+	if score, data := entry.Elems[2], entry.Elems[3]; score.Text != data.Text {
+		return 0, fmt.Errorf("the data is not that of the best score: %v", entry)
+	}
+	return entry.Elems[2].Int()
 }

@@ -11,6 +11,8 @@ import (
 const (
 	// limit bounds every counter and quota, low enough that most keys reach it.
 	limit = 20
+	// places is the MAX of every semaphore, and tokens how many compete for a hold.
+	places, tokens = 2, 3
 	// refused stands for a nil reply or a denial.
 	refused = -1
 	// never is when an operation of unknown outcome returns, so it may take effect at any later time, or not at all.
@@ -25,6 +27,13 @@ const (
 	read
 	acquire
 	release
+	// enter and leave are a semaphore's, begin, finish and abort a once-record's, and submit a board's.
+	enter
+	leave
+	begin
+	finish
+	abort
+	submit
 )
 
 // input is one operation on a key. Its n is an amount, or the number of a lock's token.
@@ -33,17 +42,26 @@ type input struct {
 	n    int64
 }
 
-// output is the total after an add or a read, a fence, or the 1 or 0 of a spin or a release.
+// output is the total after an add or a read, a best score, a fence, the 1 or 0 of other writes, or doneBy a token.
 type output struct {
 	unknown bool
 	value   int64
 }
 
-// state is a counter's or quota's total, or a lock's holder with the highest fence seen.
+func doneBy(token int64) int64 { return refused - token }
+
+// state is a total or best score, or the holders by token with the highest fence seen.
 type state struct {
-	total, holder, fence int64
-	// unseen is set while nobody has been told the holder's fence.
-	unseen bool
+	total, fence int64
+	holders      [1 + tokens]holder
+	// finisher is the token whose once-record is done.
+	finisher int64
+}
+
+type holder struct {
+	holds bool
+	// fence is 0 while nobody has been told it, and must then be above floor.
+	fence, floor int64
 }
 
 var model = porcupine.Model{
@@ -65,24 +83,51 @@ func (s state) step(in input, out output) (bool, state) {
 		if s.total < limit {
 			s.total, want = s.total+1, 1
 		}
-	case release:
-		if s.holder == in.n {
-			s.holder, want = 0, 1
+	case submit:
+		s.total = max(s.total, in.n)
+		want = s.total
+	case release, leave, abort, finish:
+		if s.holders[in.n].holds || (in.verb == finish && s.finisher == in.n) {
+			s.holders[in.n] = holder{}
+			want = 1
+		}
+		if in.verb == finish && want == 1 {
+			s.finisher = in.n
 		}
 	case acquire:
-		if s.holder == 0 {
-			s.holder, s.unseen = in.n, true
+		return s.take(in.n, 1, out)
+	case enter:
+		return s.take(in.n, places, out)
+	case begin:
+		if s.finisher == 0 {
+			return s.take(in.n, 1, out)
 		}
-		switch {
-		case s.holder != in.n:
-			want = refused
-		case s.unseen && !out.unknown:
-			return out.value > s.fence, state{holder: in.n, fence: out.value}
-		default:
-			want = s.fence
-		}
+		want = doneBy(s.finisher)
 	}
 	return out.unknown || out.value == want, s
+}
+
+func (s state) take(token int64, most int, out output) (bool, state) {
+	held := 0
+	for _, h := range s.holders {
+		if h.holds {
+			held++
+		}
+	}
+	h := &s.holders[token]
+	if !h.holds && held < most {
+		*h = holder{holds: true, floor: s.fence}
+	}
+	switch {
+	case out.unknown:
+		return true, s
+	case !h.holds:
+		return out.value == refused, s
+	case h.fence == 0:
+		h.fence = out.value
+		s.fence = max(s.fence, out.value)
+	}
+	return out.value == h.fence && h.fence > h.floor, s
 }
 
 // check returns an error unless some order of one key's operations explains all their replies.

@@ -68,7 +68,7 @@ func outlastProbes() { time.Sleep(4 * timeout) }
 // start runs the sidecars with the given fields of the upstream section.
 func (r *rig) start(upstream string) {
 	r.config = filepath.Join(r.t.TempDir(), "atomgate.yaml")
-	text := fmt.Sprintf("upstream: {timeout: %v, %s}\nreceipts: {ttl: 24h}\n", timeout, upstream) + groupQuotas
+	text := fmt.Sprintf("upstream: {timeout: %v, %s}\nreceipts: {ttl: 24h}\nboards: [{match: '*', ties: first, data: true}]\n", timeout, upstream) + groupQuotas
 	r.must(os.WriteFile(r.config, []byte(text), 0o600))
 	for i := range r.sidecars {
 		r.addrs = append(r.addrs, testredis.FreeAddr(r.t))

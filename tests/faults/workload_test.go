@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	clients  = 16
+	racers   = 16
 	maxDepth = 8
 	// breather keeps clients from spinning while a sidecar is away, or while the schedule is behind.
 	breather = 20 * time.Millisecond
@@ -160,7 +160,7 @@ func (w *workload) pipeline(c *caller, random *rand.Rand) {
 }
 
 // race has every client repeat step until the function that it returns is called.
-func race(t *testing.T, seed uint64, addrs []string, step func(*caller, *rand.Rand)) (stop func()) {
+func race(t *testing.T, seed uint64, addrs []string, clients int, step func(*caller, *rand.Rand)) (stop func()) {
 	var running sync.WaitGroup
 	var stopped atomic.Bool
 	for i := range clients {
@@ -187,7 +187,7 @@ func race(t *testing.T, seed uint64, addrs []string, step func(*caller, *rand.Ra
 func (r *recorder) verify(c *caller) {
 	var last []operation
 	for k := range r.histories {
-		if in := (input{verb: read}); k.kind() != lock && k.kind() != spins {
+		if in := (input{verb: read}); !k.isHold() && k.kind() != spins {
 			last = append(last, operation{k, in, k.command(in, 0), now()})
 		}
 	}

@@ -34,7 +34,7 @@ var breaches = map[string][]breach{
 	"managed_key": {
 		{"DEL {report}:lock", "0", "-POLICY managed_key: DEL would change '{report}:lock'... LOCK.RELEASE report token"},
 		{"SET {asha}:spins 0", "OK", "-POLICY managed_key: SET would change '{asha}:spins'... TRYSPIN asha ..."},
-		{"EXPIRE {asha}:quota:api 9", "0", "-POLICY managed_key: ... QUOTA.TAKE api asha ..."},
+		{"DEL {asha}:quota:api", "0", "-POLICY managed_key: ... QUOTA.TAKE api asha LIMIT n WINDOW window ..."},
 		{"ZREM {chess}:board asha", "0", "-POLICY managed_key: ... BOARD.REMOVE chess member ..."},
 		{"UNLINK {report}:lock#fence", "0", "-POLICY managed_key: ... LOCK.ACQUIRE report ..."},
 		{"SUNIONSTORE {hits}:counter {hits}:set", "0", "-POLICY managed_key: ... COUNTER.INCR hits ..."},

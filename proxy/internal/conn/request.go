@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -119,13 +120,22 @@ func (c *Conn) Answer(r *gate.Request, large *upstream.LargeReply) {
 	case len(done.Reply) > flushAt && (done.Verbatim || done.UserScript) && r.Plan.Relays():
 		_ = c.Write(done.Reply) // It hangs up on an error.
 	default:
-		c.Meter.Outcome(&r.Plan, r.Plan.Reply(&c.Out))
+		c.Reply(r)
 	}
 	if r.Script != nil {
 		c.Meter.Spend(r, done, c.Client())
 	} else if e := r.Entry; c.Snapshot.Rules.Follows(e.Rules) {
 		use := policy.Use{Command: e.Name, Traits: e.Rules, Args: r.Args}
 		c.Snapshot.Rules.Saw(&c.trail, &use, done.Reply, c.Began)
+	}
+}
+
+// Reply writes the reply of a request whose call is done and held whole.
+func (c *Conn) Reply(r *gate.Request) {
+	c.Meter.Outcome(&r.Plan, r.Plan.Reply(&c.Out))
+	if warning := r.Plan.Warning; warning != nil {
+		use := policy.Use{Command: r.Entry.Name, Who: cmp.Or(c.User, c.Name)}
+		c.Report.Warn(warning.Rule, &use, r.Plan.Keys[0], warning.Fix)
 	}
 }
 

@@ -36,7 +36,7 @@ const keptEarly = 16 << 10
 // Dispatcher is the wire.Peer of one connection.
 type Dispatcher struct {
 	client *local.Client
-	room   *waiters.Room
+	waits  *waiters.Client
 	// work is held only while there are commands to answer.
 	*work
 }
@@ -56,7 +56,7 @@ var spare = sync.Pool{New: func() any { return new(work) }}
 
 // New returns the dispatcher of a client.
 func New(client *local.Client, room *waiters.Room) *Dispatcher {
-	return &Dispatcher{client: client, room: room}
+	return &Dispatcher{client: client, waits: waiters.NewClient(room)}
 }
 
 func (d *Dispatcher) begin() {
@@ -178,7 +178,7 @@ func (d *Dispatcher) run(r *gate.Request) error {
 	case gate.Queued:
 		return c.Tx.Enqueue(r)
 	case gate.Waiting:
-		return waiters.Run(d.room, c.Conn, r)
+		return d.waits.Run(c.Conn, r)
 	case gate.Blocking:
 		defer c.Cache.Disown(r)
 		return blocking.Run(c.Conn, r)
@@ -232,6 +232,7 @@ func (d *Dispatcher) Evicted(reason string) { d.client.CountDrop(reason) }
 // Finish implements wire.Peer.
 func (d *Dispatcher) Finish(cause error) {
 	c := d.client
+	d.waits.End()
 	c.Subs.End()
 	c.Tx.End()
 	c.Cache.End()

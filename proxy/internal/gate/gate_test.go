@@ -64,7 +64,7 @@ func newSnapshot(t *testing.T, yaml string) (*Snapshot, *policy.Report) {
 	}
 	log, m := slog.New(slog.DiscardHandler), metrics.New("test")
 	report := policy.NewReport(log, m.PolicyViolations)
-	s.Rules = policy.New(cfg, s.Table.Manager, report)
+	s.Rules = policy.New(cfg, s.Table.Advise, report)
 	s.Budget = budget.New(log)
 	s.Budget.Configure(cfg.Budget)
 	s.Commands = registry.New(registry.Sources{

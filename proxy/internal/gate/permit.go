@@ -48,7 +48,7 @@ func permitKeys(caller *Caller, r *Request, keys *catalog.Keys) error {
 func (g *Gate) checkPolicy(rules *policy.Rules, caller *Caller, r *Request, keys *catalog.Keys) error {
 	e := r.Entry
 	keysAreOurs := e.Kind == registry.Own && !r.Plan.GivenKey
-	inlineLimit := r.Plan.InlineLimit != "" && rules.WatchesInlineLimits()
+	inlineLimit := (r.Plan.InlineLimit != "" || r.Plan.InlineMax) && rules.WatchesInlineLimits()
 	inTransaction := caller.Tx.Phase == Queuing || e.Has(registry.Watches)
 	if keysAreOurs && !inlineLimit && !inTransaction {
 		return nil
@@ -60,7 +60,7 @@ func (g *Gate) checkPolicy(rules *policy.Rules, caller *Caller, r *Request, keys
 		use.Anchor = caller.Tx.Anchor
 	}
 	if inlineLimit {
-		if err := rules.CheckInlineLimit(use, r.Plan.InlineLimit); err != nil {
+		if err := checkInline(rules, use, r); err != nil {
 			return err
 		}
 	}
@@ -71,4 +71,11 @@ func (g *Gate) checkPolicy(rules *policy.Rules, caller *Caller, r *Request, keys
 		rules.CheckTrail(caller.Trail, use, caller.Now)
 	}
 	return rules.Check(use)
+}
+
+func checkInline(rules *policy.Rules, use *policy.Use, r *Request) error {
+	if r.Plan.InlineMax {
+		return rules.CheckInlineMax(use)
+	}
+	return rules.CheckInlineLimit(use, r.Plan.InlineLimit)
 }

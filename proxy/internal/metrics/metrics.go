@@ -19,6 +19,7 @@ type Metrics struct {
 	UnknownPlans     *prometheus.CounterVec
 	LocksLost        prometheus.Counter
 	LockWaiters      prometheus.Gauge
+	Renewals         prometheus.Gauge
 	Clients          prometheus.Gauge
 	ClientsDropped   *prometheus.CounterVec
 	LaneDepth        prometheus.Gauge
@@ -58,8 +59,9 @@ func New(version string) *Metrics {
 		QuotaDecisions:   counters("atomgate_quota_decisions_total", "Takes that a quota allowed or denied, or as a shadow would have denied.", "quota", "result"),
 		QuotaUnchecked:   counters("atomgate_quota_unchecked_total", "Takes and peeks that on_unavailable answered without Redis.", "quota", "result"),
 		UnknownPlans:     counters("atomgate_quota_unknown_plans_total", "Takes with a plan that none of their quotas lists.", "quota"),
-		LocksLost:        counters("atomgate_locks_lost_total", "Releases and extends by someone who does not hold the lock.").WithLabelValues(),
-		LockWaiters:      gauge("atomgate_lock_waiters", "Connections that wait for a lock."),
+		LocksLost:        counters("atomgate_locks_lost_total", "Releases, extends and finishes by a token that holds nothing.").WithLabelValues(),
+		LockWaiters:      gauge("atomgate_lock_waiters", "Connections that wait for a lock, a semaphore or a once-record."),
+		Renewals:         gauge("atomgate_renewals", "Holds that RENEW keeps fresh."),
 		Clients:          gauge("atomgate_clients", "Open client connections."),
 		ClientsDropped: preset("atomgate_clients_dropped_total", "Connections that the sidecar refused or closed.",
 			"reason", "max_clients", "max_client_output", "memory", "broken_reply", "protocol", "subscription", "tracking", "upstream", "panic"),

@@ -27,6 +27,8 @@ const (
 	Gets
 	Sets
 	Deletes
+	// Expires marks the commands that change only an expiry.
+	Expires
 )
 
 // Use is one command as the rules see it.
@@ -53,13 +55,16 @@ type rule struct {
 type Rules struct {
 	crossSlot, keyLayout, managedKey, dangerous, rawScript, inlineLimit, lockWithoutTTL, readModifyWrite rule
 
-	allow   []string
-	manager func(key []byte) (use string, managed bool)
-	report  *Report
+	allow  []string
+	advise Adviser
+	report *Report
 }
 
-// New returns the rules of cfg. manager says which commands own a key.
-func New(cfg *config.Config, manager func([]byte) (string, bool), report *Report) *Rules {
+// Adviser says whether atomgate manages a key, and what to do in place of changing it, or only its expiry.
+type Adviser func(key []byte, expires bool) (fix string, managed bool)
+
+// New returns the rules of cfg.
+func New(cfg *config.Config, advise Adviser, report *Report) *Rules {
 	named := func(name string, mode config.Mode) rule {
 		if mode == config.Deny && cfg.Source.Audit {
 			mode = config.Warn
@@ -76,7 +81,7 @@ func New(cfg *config.Config, manager func([]byte) (string, bool), report *Report
 		inlineLimit:     named("inline_limit", modes.InlineLimit),
 		lockWithoutTTL:  named("lock_without_ttl", modes.LockWithoutTTL),
 		readModifyWrite: named("read_modify_write", modes.ReadModifyWrite),
-		allow:           cfg.Keys.Allow, manager: manager, report: report,
+		allow:           cfg.Keys.Allow, advise: advise, report: report,
 	}
 }
 
@@ -156,8 +161,8 @@ func (r *Rules) checkKeys(u *Use) (err error) {
 	}
 	for i := 0; i < len(u.Keys.Written) && err == nil && r.managedKey.on(); i++ {
 		key := u.Keys.Written[i]
-		if use, managed := r.manager(key); managed {
-			err = r.violate(r.managedKey, u, key, u.Command+" would change "+errs.Quote(key)+", which atomgate manages", "use "+use)
+		if fix, managed := r.advise(key, u.Traits&Expires != 0); managed {
+			err = r.violate(r.managedKey, u, key, u.Command+" would change "+errs.Quote(key)+", which atomgate manages", fix)
 		}
 	}
 	return err
@@ -170,7 +175,7 @@ func (r *Rules) allowedLike(key []byte) string {
 		for _, part := range bytes.SplitN(key, []byte(":"), strings.Count(pattern, "*")) {
 			offer = bytes.Replace(offer, []byte("*"), part, 1)
 		}
-		if _, managed := r.manager(offer); !managed && !bytes.ContainsAny(offer, "*?") && glob.Match(pattern, offer) {
+		if !r.manages(offer) && !bytes.ContainsAny(offer, "*?") && glob.Match(pattern, offer) {
 			return ", such as " + errs.Quote(offer)
 		}
 	}
@@ -194,11 +199,31 @@ func (r *Rules) CheckSlots(u *Use) error {
 	if u.Cluster {
 		broken.mode = config.Deny
 	}
-	r.report.add(broken, u, other, errs.CrossSlotFix(first, other))
+	fix := r.slotFix(first, other)
+	r.report.add(broken, u, other, fix)
 	if broken.mode == config.Deny {
-		return errs.CrossSlot(first, other)
+		return errs.CrossSlot(first, other, fix)
 	}
 	return nil
+}
+
+func (r *Rules) manages(key []byte) bool {
+	_, managed := r.advise(key, false)
+	return managed
+}
+
+// slotFix never renames a key that atomgate builds.
+func (r *Rules) slotFix(a, b []byte) string {
+	if r.manages(b) {
+		a, b = b, a
+	}
+	switch {
+	case r.manages(b):
+		return "atomgate builds both from their ids, so send their commands apart, as in a pipeline"
+	case r.manages(a):
+		return "give the other that key's hash tag, as in " + errs.Quote("{"+string(keyslot.Tag(a))+"}:"+strings.NewReplacer("{", "", "}", "").Replace(string(b)))
+	}
+	return errs.CrossSlotFix(a, b)
 }
 
 // WatchesInlineLimits reports whether inline_limit is on.
@@ -211,6 +236,12 @@ func (r *Rules) CheckInlineLimit(u *Use, quota string) error {
 	}
 	return r.violate(r.inlineLimit, u, u.Keys.All[0], "quota '"+quota+"' is not declared, so its limit would be the caller's choice",
 		"declare quotas."+quota+" in the config, and leave out the limit and window")
+}
+
+// CheckInlineMax applies inline_limit to a caller that chose how many may hold a semaphore.
+func (r *Rules) CheckInlineMax(u *Use) error {
+	return r.violate(r.inlineLimit, u, u.Keys.All[0], "this semaphore is not declared, so its MAX would be the caller's choice",
+		"declare it under semaphores in the config, and leave out MAX")
 }
 
 // idIn guesses the id in a key, to show a fix in the caller's own terms.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/keyslot"
 )
@@ -40,6 +41,11 @@ type Report struct {
 // NewReport returns an empty report, which also counts in violations and logs each new finding.
 func NewReport(log *slog.Logger, violations *prometheus.CounterVec) *Report {
 	return &Report{log: log, violations: violations, locks: handLocks{seed: maphash.MakeSeed()}, findings: map[Kind]*Finding{}}
+}
+
+// Warn records a finding of a rule that has no setting.
+func (r *Report) Warn(name string, u *Use, key []byte, fix string) {
+	r.add(rule{name, config.Warn}, u, key, fix)
 }
 
 func (r *Report) add(broken rule, u *Use, key []byte, fix string) {

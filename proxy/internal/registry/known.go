@@ -22,6 +22,11 @@ var known = map[string]Facts{
 	"PSETEX": {Rules: policy.Sets},
 	"SETNX":  {Rules: policy.Sets},
 
+	"EXPIRE":    {Rules: policy.Expires},
+	"PEXPIRE":   {Rules: policy.Expires},
+	"EXPIREAT":  {Rules: policy.Expires},
+	"PEXPIREAT": {Rules: policy.Expires},
+
 	"MGET":   {Rules: policy.Splits, Fanout: Fanout{Scope: BySlot, Join: InKeyOrder}},
 	"EXISTS": {Rules: policy.Splits, Fanout: counted},
 	"TOUCH":  {Rules: policy.Splits, Fanout: counted},

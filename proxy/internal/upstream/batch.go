@@ -219,6 +219,9 @@ func (b *Batch) context() context.Context {
 // Do sends a few calls outside any batch. Their replies are held whole, and are the caller's to keep.
 func (u *Upstream) Do(mode Mode, calls ...*call.Call) { u.do(Route{Mode: mode}, calls...) }
 
+// Go runs a task of calls that nobody waits for. Close does.
+func (u *Upstream) Go(task func()) { u.tasks.Go(task) }
+
 func (u *Upstream) do(route Route, calls ...*call.Call) {
 	var b Batch
 	for _, c := range calls {

@@ -1,43 +1,57 @@
 package waiters
 
 import (
-	"context"
+	"cmp"
+	"crypto/rand"
+	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
-const redialAfter = 200 * time.Millisecond
-
-// Room queues the waiters of one sidecar, and wakes the first of a queue when its channel has news.
-// A wake-up is only a hint: it can be lost, so the first waiter also polls.
+// Room has the waiters of one sidecar, in the order that Redis gave them. Only the first of a queue watches
+// for its turn. A wake-up is only a hint: it can be lost, so the room also polls.
 type Room struct {
-	up      *upstream.Upstream
+	up *upstream.Upstream
+	// name tells this sidecar's waiters from others in Redis.
+	name    string
 	changed chan struct{}
+	// renewals counts those of all connections.
+	renewals atomic.Int64
+	metrics  *metrics.Metrics
 
-	mu sync.Mutex
+	mu     sync.Mutex
+	joined int64
 	// queues is keyed by channel, which the same name has in every database.
-	queues map[string][]*Waiter
+	queues map[string][]*waiter
 	// wanted is the channels to listen on, and stale those whose subscription may not match that.
 	wanted, stale map[string]bool
 }
 
-// Waiter is one place in a queue.
-type Waiter struct {
-	// Wake receives when another try is worth it.
-	Wake chan struct{}
+// waiter is one place in a queue.
+type waiter struct {
+	// wake receives when another try is worth it.
+	wake chan struct{}
 
-	room           *Room
-	db             int
-	channel, token string
+	room               *Room
+	db                 int
+	id, channel, token string
+	lookout            commands.Lookout
+	// ticket is 0 until Redis has given one.
+	ticket int64
 }
 
-// NewRoom returns a room whose Listen must be running for wake-ups.
-func NewRoom(up *upstream.Upstream) *Room {
-	return &Room{up: up, changed: make(chan struct{}, 1), queues: map[string][]*Waiter{}, wanted: map[string]bool{}, stale: map[string]bool{}}
+// NewRoom returns a room whose Listen and Poll must be running.
+func NewRoom(up *upstream.Upstream, m *metrics.Metrics) *Room {
+	return &Room{
+		up: up, metrics: m, name: rand.Text()[:12], changed: make(chan struct{}, 1),
+		queues: map[string][]*waiter{}, wanted: map[string]bool{}, stale: map[string]bool{},
+	}
 }
 
 func nudge(c chan struct{}) {
@@ -47,25 +61,31 @@ func nudge(c chan struct{}) {
 	}
 }
 
-// Join takes the last place in a channel's queue.
-func (r *Room) Join(db int, channel, token string) *Waiter {
-	w := &Waiter{Wake: make(chan struct{}, 1), room: r, db: db, channel: channel, token: token}
+// join takes the last place in a queue.
+func (r *Room) join(db int, wait *commands.Wait) *waiter {
+	w := &waiter{wake: make(chan struct{}, 1), room: r, db: db, channel: wait.Channel, token: wait.Token, lookout: wait.Lookout}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.queues[channel] = append(r.queues[channel], w)
+	r.joined++
+	w.id = fmt.Sprintf("%s:%012x", r.name, r.joined)
+	r.queues[w.channel] = append(r.queues[w.channel], w)
 	return w
 }
 
-// First reports whether it is w's turn.
-func (w *Waiter) First() bool {
+func (w *waiter) place(left time.Duration) commands.Place {
 	w.room.mu.Lock()
 	defer w.room.mu.Unlock()
-	queue := w.room.queues[w.channel]
-	return queue[slices.IndexFunc(queue, func(other *Waiter) bool { return other.db == w.db })] == w
+	return commands.Place{ID: w.id, Ticket: w.ticket, First: w.first(), Left: left}
 }
 
-// Subscribe asks for wake-ups. It is apart from Join so that a first try that wins costs no subscription.
-func (w *Waiter) Subscribe() {
+func (w *waiter) first() bool {
+	queue := w.room.queues[w.channel]
+	return queue[slices.IndexFunc(queue, func(other *waiter) bool { return other.db == w.db })] == w
+}
+
+// stay follows a try that did not win, and reports whether w is first. Only now does it ask for
+// wake-ups, so that a first try that wins costs no subscription.
+func (w *waiter) stay(attempt commands.Attempt) (first bool) {
 	r := w.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -74,22 +94,66 @@ func (w *Waiter) Subscribe() {
 		r.stale[w.channel] = true
 		nudge(r.changed)
 	}
+	if w.ticket == 0 && attempt.Ticket != 0 {
+		w.ticket = attempt.Ticket
+		w.moveToTicket()
+	}
+	first = w.first()
+	if first && attempt.Dropped { // Those behind it may have lost their places too.
+		w.wakeOthers(int64(len(r.queues[w.channel])))
+	}
+	return first
 }
 
-// Leave gives up the place. It wakes the next in line, and any resend of w's own request.
-func (w *Waiter) Leave() {
+// moveToTicket puts w where Redis has it, since first tries can overtake each other on the way.
+func (w *waiter) moveToTicket() {
+	r := w.room
+	queue := r.queues[w.channel]
+	from := slices.Index(queue, w)
+	order := func(other *waiter) int {
+		return cmp.Or(cmp.Compare(other.ticket, w.ticket), cmp.Compare(other.id, w.id))
+	}
+	to := slices.IndexFunc(queue[:from], func(other *waiter) bool { return other.ticket != 0 && order(other) > 0 })
+	for i := from + 1; i < len(queue); i++ {
+		if queue[i].ticket != 0 && order(queue[i]) < 0 {
+			to = i
+		}
+	}
+	if to >= 0 {
+		r.queues[w.channel] = slices.Insert(slices.Delete(queue, from, from+1), to, w)
+		r.wakeFirst(w.channel)
+	}
+}
+
+func (w *waiter) wakeOthers(most int64) {
+	for _, other := range w.room.queues[w.channel] {
+		if most <= 0 {
+			return
+		}
+		if other != w && other.db == w.db {
+			nudge(other.wake)
+			most--
+		}
+	}
+}
+
+// leave gives up the place. It wakes any resend of w's own request, whoever is now first, and as many as can now win.
+func (w *waiter) leave(spare int64) {
 	r := w.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	queue := slices.DeleteFunc(r.queues[w.channel], func(other *Waiter) bool {
+	if w.first() {
+		spare = max(spare, 1)
+	}
+	w.wakeOthers(spare)
+	queue := slices.DeleteFunc(r.queues[w.channel], func(other *waiter) bool {
 		if other.token == w.token {
-			nudge(other.Wake)
+			nudge(other.wake)
 		}
 		return other == w
 	})
 	r.queues[w.channel] = queue
 	if len(queue) > 0 {
-		r.wakeFirst(w.channel)
 		return
 	}
 	delete(r.queues, w.channel)
@@ -100,83 +164,18 @@ func (w *Waiter) Leave() {
 	}
 }
 
+// firsts yields the first waiter of each database in a queue.
+func firsts(queue []*waiter, yield func(*waiter)) {
+	var room [2]int
+	seen := room[:0]
+	for _, w := range queue {
+		if !slices.Contains(seen, w.db) {
+			seen = append(seen, w.db)
+			yield(w)
+		}
+	}
+}
+
 func (r *Room) wakeFirst(channel string) {
-	var woken []int
-	for _, w := range r.queues[channel] {
-		if !slices.Contains(woken, w.db) {
-			woken = append(woken, w.db)
-			nudge(w.Wake)
-		}
-	}
-}
-
-// Listen keeps one connection subscribed to the channels of the waiters, until ctx ends.
-func (r *Room) Listen(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.changed:
-		}
-		if stream, err := r.up.OpenStream(ctx, r.up.Owner(nil), upstream.Mode{}, nil); err == nil {
-			r.follow(ctx, stream)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(redialAfter):
-		}
-		r.mu.Lock()
-		clear(r.stale)
-		for channel := range r.wanted {
-			r.stale[channel] = true
-			nudge(r.changed)
-		}
-		r.mu.Unlock()
-	}
-}
-
-func (r *Room) follow(ctx context.Context, stream *upstream.Stream) {
-	broken := make(chan struct{})
-	go func() {
-		defer close(broken)
-		defer stream.Release()
-		for {
-			message, err := stream.Read()
-			if err != nil {
-				return
-			}
-			// A confirmation wakes too: the news may have come just before it.
-			_, fields := message.Open()
-			fields.Next()
-			r.mu.Lock()
-			r.wakeFirst(string(fields.Next().Text()))
-			r.mu.Unlock()
-		}
-	}()
-	for open := true; open && stream.Send(r.changes()) == nil; {
-		select {
-		case <-r.changed:
-		case <-broken:
-			open = false
-		case <-ctx.Done():
-			open = false
-		}
-	}
-	stream.Close()
-	<-broken
-}
-
-// changes returns the commands that bring the subscriptions up to date.
-func (r *Room) changes() (frames []byte) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for channel := range r.stale {
-		verb := "UNSUBSCRIBE"
-		if r.wanted[channel] {
-			verb = "SUBSCRIBE"
-		}
-		frames = append(frames, resp.Command(verb, channel)...)
-	}
-	clear(r.stale)
-	return frames
+	firsts(r.queues[channel], func(w *waiter) { nudge(w.wake) })
 }

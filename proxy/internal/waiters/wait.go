@@ -1,4 +1,4 @@
-// Package waiters is the one loop for every command that waits for its turn. It knows
+// Package waiters is the one loop for every command that waits for its turn, and renews what they win. It knows
 // nothing of what is waited for: a commands.Wait says how to try, try again and give up.
 package waiters
 
@@ -18,50 +18,71 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 )
 
-// pollEvery bounds how late a waiter learns of a change that nobody announced.
-const pollEvery = 200 * time.Millisecond
+// leaveWithin is how long a reply waits for Redis to drop the waiter. A stalled one does so later, or takes it for dead.
+const leaveWithin = 100 * time.Millisecond
+
+// Client is one connection's use of a Room.
+type Client struct{ renewals renewals }
+
+// NewClient returns a client that must be ended.
+func NewClient(room *Room) *Client { return &Client{renewals: renewals{room: room}} }
+
+// End stops all renewals.
+func (c *Client) End() { c.renewals.end() }
 
 // wait is one request that waits for its turn, for replicas, or both.
 type wait struct {
 	*commands.Wait
 	conn    *conn.Conn
 	request *gate.Request
+	// sent is when the latest try was.
+	sent time.Time
 }
 
 // Run answers a request that has a Plan.Wait.
-func Run(room *Room, c *conn.Conn, r *gate.Request) error {
-	ctx, awake, done := c.Block()
-	defer done()
-	defer awake()
-	w := wait{Wait: r.Plan.Wait, conn: c, request: r}
-	var last call.Call
-	var err error
-	if w.Timeout == 0 {
-		last, err = w.tryOnce(r.Plan.Call)
-	} else {
-		last, err = w.queue(ctx, room)
-	}
-	if err != nil {
-		return err
-	}
-	mayHold := last.Outcome == call.Unknown || w.Read(last.Reply).Fresh
-	if ctx.Err() != nil && mayHold {
-		err := w.abandon("the connection was closed while it waited")
-		// A try whose reply was lost may reach Redis after that, so its outcome stays unknown.
-		if last.Outcome != call.Unknown {
+func (c *Client) Run(client *conn.Conn, r *gate.Request) error {
+	w := wait{Wait: r.Plan.Wait, conn: client, request: r}
+	if w.Renewal > 0 {
+		if err := c.renewals.admit(); err != nil {
 			return err
 		}
 	}
-	c.Upstream.NoteWrite(&c.Sender, last.Key)
+	last, err := w.run(c.renewals.room)
+	if err != nil {
+		return err
+	}
+	if fence := w.Read(last.Reply).Fence; fence > 0 && w.Renewal > 0 {
+		c.renewals.start(w.Wait, client.Mode.DB, fence, w.sent)
+	}
+	client.Upstream.NoteWrite(&client.Sender, last.Key)
 	r.Plan.Call = last
-	r.Plan.Reply(&c.Out)
+	client.Reply(r)
 	return nil
 }
 
-// queue tries in turn until a try wins, the time is up or ctx ends, and returns the last try.
+// run returns the last try.
+func (w *wait) run(room *Room) (last call.Call, err error) {
+	ctx, awake, done := w.conn.Block()
+	defer done()
+	defer awake()
+	if w.Timeout == 0 {
+		last, err = w.tryOnce(w.request.Plan.Call)
+	} else {
+		last, err = w.queue(ctx, room)
+	}
+	mayHold := w.TTL > 0 && (last.Outcome == call.Unknown || w.Read(last.Reply).Fresh)
+	if err != nil || ctx.Err() == nil || !mayHold {
+		return last, err
+	}
+	err = w.abandon("the connection was closed while it waited")
+	if last.Outcome == call.Unknown { // The try may reach Redis after that, so its outcome stays unknown.
+		return last, nil
+	}
+	return last, err
+}
+
+// queue takes a place, and keeps it until a try wins, the time is up or ctx ends.
 func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
-	waiter := room.Join(w.conn.Mode.DB, w.Channel, w.Token)
-	defer waiter.Leave()
 	w.conn.Metrics.LockWaiters.Inc()
 	defer w.conn.Metrics.LockWaiters.Dec()
 	ctx, cancel := context.WithTimeout(ctx, w.Timeout)
@@ -73,49 +94,62 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 		cancel()
 		return true, nil
 	})()
-	for {
-		first := waiter.First()
-		next := w.Reacquire
-		if first {
-			next = w.request.Plan.Call
-		}
-		last, err := w.try(ctx, next)
+
+	waiter := room.join(w.conn.Mode.DB, w.Wait)
+	last, gaveUp, err := w.tryInTurn(ctx, waiter)
+	result := w.Read(last.Reply)
+	waiter.leave(result.Spare)
+	if !result.Won && last.Outcome != call.NotRun {
+		w.leave(waiter.id)
+	}
+	switch {
+	case !gaveUp:
+	case w.conn.Draining.Err() != nil:
+		err = errs.Unavailable("atomgate is shutting down")
+	case unblockedWithError.Load():
+		err = errs.ErrUnblocked
+	}
+	return last, err
+}
+
+func (w *wait) tryInTurn(ctx context.Context, waiter *waiter) (last call.Call, gaveUp bool, err error) {
+	deadline, _ := ctx.Deadline()
+	for ctx.Err() == nil || last.Reply == nil {
+		last, err = w.try(ctx, waiter.place(time.Until(deadline)).From(w.request.Plan.Call))
 		result := w.Read(last.Reply)
-		if last.Busy() { // A long script is a stall like any other.
-			result.Left = pollEvery
-		} else if err != nil || last.Failed() || result.Won {
-			return last, err
+		var due <-chan time.Time
+		switch {
+		case last.Busy(): // A long script is a stall like any other.
+			due = time.After(pollEvery)
+		case err != nil || last.Failed() || result.Won:
+			return last, false, err
+		case waiter.stay(result) && result.Left >= 0:
+			due = time.After(result.Left + time.Millisecond)
 		}
-		waiter.Subscribe()
 		select {
-		case <-waiter.Wake:
-		case <-poll(first, result.Left):
+		case <-waiter.wake:
+		case <-due:
 		case <-ctx.Done():
 		}
-		if w.conn.Draining.Err() != nil {
-			return last, errs.Unavailable("atomgate is shutting down")
-		}
-		if unblockedWithError.Load() {
-			return last, errs.ErrUnblocked
-		}
-		if ctx.Err() != nil {
-			return last, nil
-		}
+	}
+	return last, true, nil
+}
+
+// leave gives up the place in Redis.
+func (w *wait) leave(id string) {
+	up, mode, leave := w.conn.Upstream, w.conn.Mode, w.Leave(id)
+	left := make(chan struct{})
+	up.Go(func() {
+		defer close(left)
+		up.Do(mode, leave)
+	})
+	select {
+	case <-left:
+	case <-time.After(leaveWithin):
 	}
 }
 
-// poll fires when the first of a queue should try again without a wake-up.
-func poll(first bool, left time.Duration) <-chan time.Time {
-	switch {
-	case !first:
-		return nil
-	case left >= 0:
-		return time.After(min(left+time.Millisecond, pollEvery))
-	}
-	return time.After(pollEvery)
-}
-
-// tryOnce is the only try of a request that waits for replicas, and not for its turn.
+// tryOnce is the only try of a request that does not wait for its turn.
 func (w *wait) tryOnce(only call.Call) (call.Call, error) {
 	now, cancel := context.WithCancel(context.Background())
 	cancel()
@@ -126,6 +160,7 @@ func (w *wait) tryOnce(only call.Call) (call.Call, error) {
 func (w *wait) try(ctx context.Context, next call.Call) (call.Call, error) {
 	c := w.conn
 	next.Timed = true
+	w.sent = time.Now()
 	if w.Replicas == 0 {
 		c.Upstream.DoPatiently(ctx, c.Mode, &next)
 		c.Meter.Spend(w.request, &next, c.Client())
@@ -137,7 +172,7 @@ func (w *wait) try(ctx context.Context, next call.Call) (call.Call, error) {
 	session.DoPatiently(ctx, c.Mode, &next)
 	c.Meter.Spend(w.request, &next, c.Client())
 	result := w.Read(next.Reply)
-	if !result.Won {
+	if !result.Wrote {
 		return next, nil
 	}
 	// Half the timeout leaves the rest for the reply, and for giving up.
@@ -147,16 +182,37 @@ func (w *wait) try(ctx context.Context, next call.Call) (call.Call, error) {
 	session.Do(c.Mode, &confirm)
 	confirmed := confirm.Reply.Int()
 	if confirmed >= w.Replicas {
-		return next, nil
+		return next, w.checkStillHeld(result.Fence)
 	}
 	cause := fmt.Sprintf("%d of %d replicas confirmed the %s within %s ms", confirmed, w.Replicas, w.Noun, limit)
 	if confirm.Failed() {
 		cause = "the replicas could not be asked (" + confirm.Problem() + ")"
 	}
+	if result.Fence == 0 {
+		return next, errs.Uncertain(cause + ", which the master has")
+	}
 	if !result.Fresh {
 		return next, errs.Uncertain(cause + ", and this token still holds it")
 	}
 	return next, w.abandon(cause)
+}
+
+// checkStillHeld asks again for a hold whose ttl may have passed while the replicas were waited for.
+func (w *wait) checkStillHeld(fence int64) error {
+	if fence == 0 || time.Since(w.sent) < w.TTL {
+		return nil
+	}
+	again := w.Reacquire
+	w.sent = time.Now()
+	w.conn.Upstream.Do(w.conn.Mode, &again)
+	cause := "the ttl passed before the replicas confirmed the " + w.Noun
+	switch attempt := w.Read(again.Reply); {
+	case attempt.Fence == fence:
+		return nil
+	case again.Failed() || attempt.Fence > 0:
+		return errs.Uncertain(cause + ", and this token may still hold it")
+	}
+	return errs.Unavailable(cause + ", so it is no longer held")
 }
 
 // abandon gives up a hold that its caller will not be told about, and returns what is then true.

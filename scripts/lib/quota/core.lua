@@ -25,7 +25,10 @@ local WHOLE = format('%d', 2 ^ 32) == '4294967296' and '%d' or '%.0f'
 -- The steps of a merged call write much the same numbers.
 local texts = setmetatable({}, {__index = function(known, number)
   local written = format(number % 1 == 0 and number < 2 ^ 62 and WHOLE or '%.17g', number)
-  known[number] = written
+  -- The embedded store's Lua would make an array as long as any number in between.
+  if number < 1024 or number > 2 ^ 26 then
+    known[number] = written
+  end
   return written
 end})
 

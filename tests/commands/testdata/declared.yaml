@@ -18,7 +18,23 @@ boards:
   - {match: "top:*", max_size: 3}
   - {match: "top:*", order: asc}
   - {match: "*:season", period: month, keep: 2}
+  - {match: "first:*", ties: first}
+  - {match: "lap:*", ties: first, order: asc, max_size: 3, data: true}
+  - {match: "named:*", data: true, period: month}
+semaphores:
+  - {match: "pool:*", max: 2}
 commands:
+  TEAM.SAVE:
+    script: shape.lua
+    args: [{name: name, type: id}, {name: shape, type: string}, {name: token, type: string}]
+    keys: ["{<name>}:counter"]
+    holds: {lock: name, token: token}
+  TEAM.BOTH:
+    script: shape.lua
+    args: [{name: name, type: id}, {name: shape, type: string}, {name: token, type: string}]
+    keys: ["{<name>}:counter"]
+    holds: {lock: name, token: token}
+    takes: {quota: small, subject: name}
   WALLET.SPEND:
     script: wallet_spend.lua
     args: [{name: player, type: id}, {name: amount, type: int, min: 1, max: 1000000000}]
