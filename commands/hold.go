@@ -156,10 +156,10 @@ func (p *Planner) acquire(plan *Plan, h hold, a acquiring, addOwn func()) {
 	try(&w.Reacquire, claim, "0")
 	p.release(&w.Abandon, h, claim)
 	p.extend(&w.extend, h, a.ttl)
-	w.Lookout = Lookout{Key: slices.Clone(h.main), turns: a.most}
-	if a.most < 0 {
-		w.Lookout.frame = resp.Command("EXISTS", string(h.main))
-		w.Lookout.turns = 1
+	w.Lookout = Lookout{Key: slices.Clone(h.main), ByKey: true, turns: 1}
+	if a.most >= 0 {
+		w.Lookout.ByKey = false
+		w.Lookout.turns = a.most
 	}
 }
 

@@ -114,18 +114,18 @@ func (w *Wait) Renew(fence int64) *call.Call {
 type Lookout struct {
 	// Key picks the node.
 	Key []byte
-	// frame is nil where holders are counted by their expiries.
-	frame []byte
+	// ByKey is set if no turn is free while Key exists. Otherwise Key has holders by their expiries.
+	ByKey bool
 	turns int64
 }
 
 // Ask returns the question, at this time of Redis's clock.
-func (l *Lookout) Ask(now func(key []byte) time.Time) call.Call {
-	frame := l.frame
-	if frame == nil {
+func (l *Lookout) Ask(now func(key []byte) time.Time) *call.Call {
+	frame := resp.Command("EXISTS", string(l.Key))
+	if !l.ByKey {
 		frame = resp.Command("ZCOUNT", string(l.Key), "("+strconv.FormatInt(now(l.Key).UnixMilli(), 10), "+inf")
 	}
-	return call.Call{Frame: frame, Key: l.Key, ReadOnly: true}
+	return &call.Call{Frame: frame, Key: l.Key, ReadOnly: true}
 }
 
 // Busy reports whether the answer says that no turn is free.

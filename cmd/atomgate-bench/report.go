@@ -87,7 +87,7 @@ func verdictCells(name string, v verdict) []string {
 	if v.got >= 100 {
 		format = "%.0f"
 	}
-	return []string{name, v.what, figure(format+v.unit, v.got), fmt.Sprintf("%s %g%s", relation, v.bound.must, v.unit), aim, v.String()}
+	return []string{name, v.what, figure(format+strings.ReplaceAll(v.unit, "%", "%%"), v.got), fmt.Sprintf("%s %g%s", relation, v.bound.must, v.unit), aim, v.String()}
 }
 
 func sidesTable(o outcome) string {

@@ -2,73 +2,94 @@ package waiters
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
-// pollEvery bounds how late a waiter learns of a change that nobody announced.
-const pollEvery = 200 * time.Millisecond
+const (
+	// pollEvery bounds how late a waiter learns of a change that nobody announced.
+	pollEvery = 200 * time.Millisecond
+	// keysAtOnce keeps one question short.
+	keysAtOnce = 256
+)
 
-// poll is the questions of one database's first waiters. Its memory serves one round after another.
-type poll struct {
-	waiters []*waiter
-	asked   []call.Call
-	calls   []*call.Call
-}
-
-// Poll asks for all idle waiters in one pipeline whether a turn is free, until ctx ends. It wakes only those that have reason to try.
+// Poll asks for all idle waiters together whether a turn is free, until ctx ends. It wakes only those that have reason to try.
 func (r *Room) Poll(ctx context.Context) {
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
-	polls := map[int]*poll{}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		r.gather(polls)
-		for db, p := range polls {
-			if len(p.waiters) == 0 {
-				delete(polls, db)
-			} else {
-				p.run(r.up, db)
+		for db, waiters := range r.watchers() {
+			mode := upstream.Mode{DB: db}
+			if !r.up.Cluster() {
+				waiters = r.sift(mode, waiters)
 			}
+			r.askEach(mode, waiters)
 		}
 	}
 }
 
-func (r *Room) gather(polls map[int]*poll) {
+// watchers lists the first waiter of each queue, by database.
+func (r *Room) watchers() map[int][]*waiter {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	byDB := map[int][]*waiter{}
 	for _, queue := range r.queues {
-		firsts(queue, func(w *waiter) {
-			if polls[w.db] == nil {
-				polls[w.db] = &poll{}
-			}
-			polls[w.db].waiters = append(polls[w.db].waiters, w)
-		})
+		firsts(queue, func(w *waiter) { byDB[w.db] = append(byDB[w.db], w) })
 	}
+	return byDB
 }
 
-func (p *poll) run(up *upstream.Upstream, db int) {
-	p.asked = p.asked[:0]
-	p.calls = p.calls[:0]
-	for _, w := range p.waiters {
-		p.asked = append(p.asked, w.lookout.Ask(up.Now))
+// sift leaves out the waiters of which one EXISTS shows that all their keys are still held.
+func (r *Room) sift(mode upstream.Mode, waiters []*waiter) (unsure []*waiter) {
+	waiters = slices.DeleteFunc(waiters, func(w *waiter) bool {
+		if !w.lookout.ByKey {
+			unsure = append(unsure, w)
+		}
+		return !w.lookout.ByKey
+	})
+	groups := slices.Collect(slices.Chunk(waiters, keysAtOnce))
+	var calls []*call.Call
+	for _, group := range groups {
+		words := append(make([][]byte, 0, 1+len(group)), []byte("EXISTS"))
+		for _, w := range group {
+			words = append(words, w.lookout.Key)
+		}
+		calls = append(calls, &call.Call{Frame: resp.Command(words...), ReadOnly: true})
 	}
-	for i := range p.asked {
-		p.calls = append(p.calls, &p.asked[i])
+	r.ask(mode, calls)
+	for i, group := range groups {
+		if calls[i].Reply.Int() != int64(len(group)) {
+			unsure = append(unsure, group...)
+		}
 	}
-	up.Do(upstream.Mode{DB: db}, p.calls...)
-	for i, w := range p.waiters {
+	return unsure
+}
+
+func (r *Room) askEach(mode upstream.Mode, waiters []*waiter) {
+	calls := make([]*call.Call, len(waiters))
+	for i, w := range waiters {
+		calls[i] = w.lookout.Ask(r.up.Now)
+	}
+	r.ask(mode, calls)
+	for i, w := range waiters {
 		// After a failure it is for the waiter's own try to sit out a stall, or to give its error.
-		if !w.lookout.Busy(p.calls[i]) {
+		if !w.lookout.Busy(calls[i]) {
 			nudge(w.wake)
 		}
 	}
-	clear(p.waiters)
-	p.waiters = p.waiters[:0]
+}
+
+func (r *Room) ask(mode upstream.Mode, calls []*call.Call) {
+	if len(calls) > 0 {
+		r.up.Do(mode, calls...)
+	}
 }
