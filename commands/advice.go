@@ -36,68 +36,69 @@ func (t *Table) identify(key []byte) (managedKey, bool) {
 	return managedKey{}, false
 }
 
+// idHole stands in advice for the id of a key.
+const idHole = "<id>"
+
 // Manager returns the commands to use on key, if it is a key of the layout or a companion of one.
 func (t *Table) Manager(key []byte) (use string, managed bool) {
 	k, managed := t.identify(key)
 	if !managed {
 		return "", false
 	}
-	return t.commandsFor(k), true
+	return strings.ReplaceAll(t.commandsFor(k), idHole, shown(k.id)), true
 }
 
-// Advise says what to do in place of changing a managed key, or only its expiry. It offers no command that would not do that job.
-func (t *Table) Advise(key []byte, expires bool) (fix string, managed bool) {
+// Advise says what to do in place of changing a managed key, or only its expiry, with <id> for the id that it
+// also returns. It offers no command that would not do that job, and is "" for a key that is not managed.
+func (t *Table) Advise(key []byte, expires bool) (advice, id string) {
 	k, managed := t.identify(key)
 	if !managed {
-		return "", false
+		return "", ""
 	}
-	id := shown(k.id)
 	kind, _, _ := strings.Cut(string(k.companion), "#")
 	label, ofPeriod := strings.CutPrefix(kind, periodKind)
+	advice = "use " + t.commandsFor(k)
 	switch {
 	case kind == semaphoreKind:
-		return "use SEM.RELEASE " + id + " token or SEM.EXTEND " + id + " token ttl", true
+		advice = "use SEM.RELEASE <id> token or SEM.EXTEND <id> token ttl"
 	case kind == onceKind:
-		return "use ONCE.RESET " + id + " or ONCE.ABORT " + id + " token", true
+		advice = "use ONCE.RESET <id> or ONCE.ABORT <id> token"
 	case ofPeriod && k.family == "board" && !expires:
 		k.id = fmt.Appendf(nil, "%s@%s", k.id, label)
 	case k.companion != nil:
-		return "atomgate removes it when it is no longer needed", true
+		advice = "atomgate removes it when it is no longer needed"
 	case expires:
-		return expiryAdvice(k.family, id), true
+		advice = expiryAdvice(k.family)
 	}
-	return "use " + t.commandsFor(k), true
+	return advice, shown(k.id)
 }
 
-func expiryAdvice(family, id string) string {
+func expiryAdvice(family string) string {
 	switch family {
 	case "lock":
-		return "use LOCK.EXTEND " + id + " token ttl"
+		return "use LOCK.EXTEND <id> token ttl"
 	case "counter":
 		return "give COUNTER.INCR a TTL, which applies while the counter has none"
 	case "board":
-		return "a board lasts until BOARD.CLEAR " + id + ", unless the config gives it a period"
+		return "a board lasts until BOARD.CLEAR <id>, unless the config gives it a period"
 	}
 	return "a quota expires with its window"
 }
 
 func (t *Table) commandsFor(k managedKey) string {
-	var format string
 	switch k.family {
 	case "spins":
-		format = "TRYSPIN ID or QUOTA.RESET spins ID"
+		return "TRYSPIN <id> or QUOTA.RESET spins <id>"
 	case "counter":
-		format = "COUNTER.INCR ID or COUNTER.RESET ID"
+		return "COUNTER.INCR <id> or COUNTER.RESET <id>"
 	case "board":
-		format = "BOARD.ADD ID member score, BOARD.REMOVE ID member or BOARD.CLEAR ID"
+		return "BOARD.ADD <id> member score, BOARD.REMOVE <id> member or BOARD.CLEAR <id>"
 	case "lock":
-		format = "LOCK.ACQUIRE ID token ttl or LOCK.RELEASE ID token"
-	default:
-		subject := string(k.name) + " " + shown(k.id)
-		if t.knownQuota(k.name) == nil {
-			return "QUOTA.TAKE " + subject + " LIMIT n WINDOW window or QUOTA.RESET " + subject
-		}
-		return "QUOTA.TAKE " + subject + " or QUOTA.RESET " + subject
+		return "LOCK.ACQUIRE <id> token ttl or LOCK.RELEASE <id> token"
 	}
-	return strings.ReplaceAll(format, "ID", shown(k.id))
+	subject := string(k.name) + " <id>"
+	if t.knownQuota(k.name) == nil {
+		return "QUOTA.TAKE " + subject + " LIMIT n WINDOW window or QUOTA.RESET " + subject
+	}
+	return "QUOTA.TAKE " + subject + " or QUOTA.RESET " + subject
 }

@@ -100,6 +100,7 @@ func (t *Table) newCustom(name string, cfg config.Command, path string) (Command
 	command.Args = append(command.Args, requestID)
 	t.warnOfManaged(name, cfg.Keys)
 	source, err := loadScript(path)
+	t.customTerms = append(t.customTerms, customTerms(name, cfg, source))
 	c.script = scripts.Guarded(source, c.guardNames()...)
 	return command, err
 }

@@ -32,6 +32,7 @@ const (
 	semaphoreKind = "sem"
 	onceKind      = "once"
 	recordKind    = "record"
+	fleetKind     = "fleet:"
 	markerKind    = "wait"
 	// wakeKind names a channel, not a key.
 	wakeKind = "free"
@@ -126,4 +127,9 @@ func newLayout(cfg config.Layout) (layout, error) {
 func (t *Table) MarkerKey(n uint32) []byte {
 	id := strconv.AppendUint([]byte("atomgate-"), uint64(n), 10)
 	return appendCompanion(nil, t.layout.lock.fill(nil, id), markerKind)
+}
+
+// FleetKey returns one of the keys, all in one slot, through which a fleet's sidecars share their reports.
+func (t *Table) FleetKey(fleet, part string) string {
+	return string(appendCompanion(nil, t.layout.lock.fill(nil, []byte("atomgate-"+fleet)), fleetKind)) + part
 }

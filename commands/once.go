@@ -118,7 +118,7 @@ func planDone(p *Planner, plan *Plan) {
 	for p.option() != "" {
 		replicas = p.replicas()
 	}
-	p.onHold(&plan.Call, onceDone, h, false)
+	p.onHold(&plan.Call, onceDone, h, true)
 	plan.read = readHeld
 	if replicas > 0 {
 		plan.Wait = &Wait{Waiting: finishing, Replicas: replicas}

@@ -51,8 +51,8 @@ type Plan struct {
 	NeedsRedis62 bool
 	// Quota labels the Outcome in metrics, unless Decisions has it. InlineLimit names a quota whose limit the caller chose.
 	Quota, InlineLimit string
-	// InlineMax is set if the caller chose how many may hold a semaphore.
-	InlineMax bool
+	// InlineMax is set if the caller chose how many may hold a semaphore, and InlineRate if it chose a throttle's rate.
+	InlineMax, InlineRate bool
 	// Warning, if set once Reply has run, is for the report.
 	Warning *Warning
 	// Wait is set when the call is not enough by itself.
@@ -132,6 +132,8 @@ type Table struct {
 	inspected  inspectedBoards
 	receiptTTL int64
 	warnings   []string
+	// customTerms describe the custom commands, for Hash.
+	customTerms []string
 }
 
 // Compile builds the table of cfg, and checks its templates, names and Lua.

@@ -40,6 +40,7 @@ func planThrottle(p *Planner, plan *Plan) {
 	p.args.AddInt(adds, holds)
 	p.script(&plan.Call, throttle, call.Share)
 	plan.GivenKey = true
+	plan.InlineRate = true
 	plan.read = func(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 		_, fields := reply.Open()
 		limited := fields.Next().Int() == 1

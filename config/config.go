@@ -29,6 +29,7 @@ type Config struct {
 	Budget     Budget             `yaml:"budget"`
 	Commands   map[string]Command `yaml:"commands"`
 	Users      []User             `yaml:"users"`
+	Fleet      Fleet              `yaml:"fleet"`
 	Limits     Limits             `yaml:"limits"`
 
 	// Source is what the configuration was loaded from.
@@ -136,6 +137,26 @@ type Policy struct {
 	InlineLimit     Mode `yaml:"inline_limit"`
 	LockWithoutTTL  Mode `yaml:"lock_without_ttl"`
 	ReadModifyWrite Mode `yaml:"read_modify_write"`
+	OneServer       Mode `yaml:"one_server"`
+	BigValue        Mode `yaml:"big_value"`
+	SlowCommand     Mode `yaml:"slow_command"`
+
+	Audit  bool        `yaml:"audit"`
+	Exempt []Exemption `yaml:"exempt"`
+}
+
+// Exemption lets the uses pass that match every field it has.
+type Exemption struct {
+	Rule     Word   `yaml:"rule,omitempty"`
+	Commands List   `yaml:"commands,omitempty,flow"`
+	Keys     List   `yaml:"keys,omitempty,flow"`
+	Users    List   `yaml:"users,omitempty,flow"`
+	Reason   string `yaml:"reason,omitempty"`
+}
+
+// Fleet names the sidecars that share their reports through Redis.
+type Fleet struct {
+	Name string `yaml:"name"`
 }
 
 // Budget bounds the time that a script may spend inside Redis.
@@ -189,6 +210,11 @@ type User struct {
 	PasswordSHA256 List   `yaml:"password_sha256"`
 	Commands       List   `yaml:"commands"`
 	Keys           List   `yaml:"keys"`
+	// Policy has the rules whose mode differs for this user.
+	Policy map[string]Mode `yaml:"policy"`
+	// MaxClients and MaxRate are nil for no limit.
+	MaxClients *Int `yaml:"max_clients"`
+	MaxRate    *Int `yaml:"max_rate"`
 }
 
 // Limits bounds what clients can use.
@@ -218,6 +244,7 @@ func defaults() *Config {
 		Policy: Policy{
 			CrossSlot: Deny, KeyLayout: Deny, ManagedKey: Deny, Dangerous: Deny,
 			RawScript: Off, InlineLimit: Off, LockWithoutTTL: Warn, ReadModifyWrite: Warn,
+			OneServer: Warn, BigValue: Warn, SlowCommand: Warn,
 		},
 		Budget: Budget{
 			Limit: Duration(10 * time.Millisecond), LogLen: 128,

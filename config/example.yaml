@@ -67,7 +67,16 @@ policy:                         # off, warn or deny
   raw_script: off
   inline_limit: off
   lock_without_ttl: warn
-  read_modify_write: warn       # cannot be deny
+  read_modify_write: warn       # cannot be deny, nor can the next three
+  one_server: warn
+  big_value: warn
+  slow_command: warn
+  audit: false                  # true makes every deny only warn
+  # exempt:                     # example; atomgate report --baseline prints such a list
+  #   - {rule: cross_slot, keys: ["celery*", "unacked*"], reason: Celery's transactions}
+
+# fleet:                        # example; sidecars of one name share their reports through Redis
+#   name: shop
 
 budget:
   limit: 10ms                   # time inside Redis, a call
@@ -100,6 +109,9 @@ commands:                       # example
 #     password_sha256: ["<printf %s PASSWORD | sha256sum>"]   # several, for rotation
 #     commands: [TRYSPIN, "BOARD.*", "@read"]
 #     keys: ["{*}:spins", "{*}:board"]
+#     policy: {raw_script: deny}
+#     max_clients: 100
+#     max_rate: 5000            # commands a second
 
 limits:
   max_clients: 10000

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/atomgate/atomgate/internal/calendar"
+	"github.com/atomgate/atomgate/internal/units"
 )
 
 var hashPattern = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
@@ -73,7 +74,8 @@ func (c *Config) validate() error {
 	c.validateSemaphores(&p)
 	c.validateUsers(&p)
 	p.between("locks.replicas", c.Locks.Replicas, 0, 100)
-	p.addIf(c.Policy.ReadModifyWrite == Deny, "policy.read_modify_write", "is a heuristic, so it can be off or warn but not deny")
+	c.validatePolicy(&p)
+	p.addIf(c.Fleet.Name != "" && !namePattern.MatchString(c.Fleet.Name), "fleet.name", nameRule)
 	p.oneOf("budget.action", c.Budget.Action, "log", "quarantine")
 	p.between("budget.log_len", c.Budget.LogLen, 0, MaxLogLen)
 	p.between("budget.strikes", c.Budget.Strikes, 1, math.MaxInt32)
@@ -142,13 +144,21 @@ func (c *Config) validateBoards(p *problems) {
 		p.oneOf(key+".period", board.Period, "day", "week", "month")
 		p.between(key+".max_size", board.MaxSize, 0, math.MaxUint32)
 		p.zone(key+".timezone", board.Timezone, board.Period != "")
-		p.addIf(board.Grace != nil && board.Period == "", key+".grace", "has no effect without a period")
+		if board.Grace != nil {
+			board.validateGrace(p, key+".grace")
+		}
 		if board.Keep != nil {
-			p.addIf(*board.Keep == 0 && board.Grace != nil, key+".grace", "has no effect with keep: 0, which drops a period as it ends")
 			p.addIf(board.Period == "", key+".keep", "has no effect without a period")
 			p.between(key+".keep", *board.Keep, 0, 1000)
 		}
 	}
+}
+
+func (b Board) validateGrace(p *problems, key string) {
+	days, periodic := map[Word]Int{"day": 1, "week": 7, "month": 28}[b.Period]
+	kept := Delay(*cmp.Or(b.Keep, new(Int(1)))*days) * Delay(units.Day)
+	p.addIf(b.Period == "", key, "has no effect without a period")
+	p.addIf(periodic && *b.Grace >= kept, key, "must end while its period is still kept; shorten it, or raise keep")
 }
 
 // MaxHolders bounds the holders of one semaphore.
@@ -173,6 +183,13 @@ func (c *Config) validateUsers(p *problems) {
 		p.addIf(user.Name == "" || spaced, key, "needs a name without spaces")
 		p.addIf(seen[user.Name], key, fmt.Sprintf("repeats the name %q", user.Name))
 		seen[user.Name] = true
+		p.modes(key+".policy", user.Policy)
+		if user.MaxClients != nil {
+			p.between(key+".max_clients", *user.MaxClients, 1, math.MaxInt32)
+		}
+		if user.MaxRate != nil {
+			p.between(key+".max_rate", *user.MaxRate, 1, 1e9)
+		}
 		p.addIf(len(user.PasswordSHA256) == 0, key, "needs a password_sha256")
 		for _, hash := range user.PasswordSHA256 {
 			// The value is not shown: it may be the password itself.

@@ -13,7 +13,7 @@ const noBreakSpace = "\u00a0"
 
 // mayBeEmpty matches a summary, and the sections, where nothing under the heading plainly means the defaults.
 var mayBeEmpty = regexp.MustCompile(`^(|tls|upstream(\.sentinel|\.seeds)?|quotas|boards|semaphores|locks|receipts|keys(\.layout|\.allow)?|` +
-	`policy|budget|commands(\..*\.(args|summary))?|users|limits)$`)
+	`policy(\.exempt(\[\d+\]\.reason)?)?|fleet|budget|commands(\..*\.(args|summary))?|users|limits)$`)
 
 // checkWritten refuses what YAML accepts but reads as something that its writer
 // cannot have meant. A key with no value would count as left out, and a user's
@@ -38,7 +38,7 @@ func (p *problems) checkWritten(node *yaml.Node, key string) {
 		meansDefaults := null && mayBeEmpty.MatchString(key)
 		p.addIf(empty && !meansDefaults, where, "has no value; give it one, or leave it out")
 		pasted := strings.IndexAny(node.Value, "“”„‘’"+noBreakSpace) == 0
-		p.addIf(pasted && !strings.HasSuffix(key, ".summary"),
+		p.addIf(pasted && !strings.HasSuffix(key, ".summary") && !strings.HasSuffix(key, ".reason"),
 			where, "starts with a curly quote or a no-break space, which YAML takes as part of the value; type a plain one")
 	}
 }

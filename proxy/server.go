@@ -18,11 +18,14 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/cursors"
 	"github.com/atomgate/atomgate/proxy/internal/embedded"
+	"github.com/atomgate/atomgate/proxy/internal/fleet"
+	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/socket"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/usage"
 	"github.com/atomgate/atomgate/proxy/internal/waiters"
 )
 
@@ -93,13 +96,14 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	s.services.Upstream.Start()
 	s.tasks.Go(func() { room.Listen(s.services.Draining) })
 	s.tasks.Go(func() { room.Poll(s.services.Draining) })
+	s.tasks.Go(func() { s.services.Fleet.Run(s.services.Expired) })
 	s.tasks.Go(s.listener.serve)
 	if cfg.Source.File != "" {
 		s.tasks.Go(s.watchFiles)
 	}
-	log.Info("atomgate is listening", "listen", s.Addr(), "admin", s.adminAddr, "audit", cfg.Source.Audit, "drop_in", cfg.DropIn,
+	log.Info("atomgate is listening", "listen", s.Addr(), "admin", s.adminAddr, "audit", cfg.Auditing(), "drop_in", cfg.DropIn,
 		"memory", s.memoryLimit, "version", version.String())
-	if cfg.Source.Audit && !cfg.DropIn {
+	if cfg.Auditing() && !cfg.DropIn {
 		log.Info("for an application that does not know of the sidecar, add --drop-in: failures then look like Redis's own, and cluster clients can connect")
 	}
 	return s, nil
@@ -120,9 +124,12 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 	m := metrics.New(version.String())
 	m.ReportMemory(s.memoryLimit, s.buffers.Used)
 	s.services = conn.Services{
-		Log: log, Metrics: m, Budget: budget.New(log), Report: policy.NewReport(log, m.PolicyViolations),
+		Log: log, Metrics: m, Budget: budget.New(log), Report: policy.NewReport(log, m), Keys: new(keys.Watch), Usage: usage.NewLedger(log, m),
 		Upstream: upstream.New(settings.target, log, m, s.buffers, s.descriptors), Current: s.current, Cursors: new(cursors.Table),
 	}
+	s.services.Fleet = fleet.New(fleet.Sources{
+		Log: log, Metrics: m, Upstream: s.services.Upstream, Report: s.services.Report, Budget: s.services.Budget, Standing: s.standing,
+	})
 	s.services.Draining, s.drain = context.WithCancel(context.Background())
 	s.services.Expired, s.expire = context.WithCancel(context.Background())
 }
@@ -134,6 +141,7 @@ func (s *Server) serveAdmin(listener net.Listener) {
 		Handler: admin.Handler(admin.Sidecar{
 			Config: func() *config.Config { return s.snapshot.Load().Config }, Ready: s.ready, Refused: s.refused, Clients: s.listener.count,
 			Upstream: s.services.Upstream, Metrics: s.services.Metrics, Budget: s.services.Budget, Report: s.services.Report,
+			Fleet: s.services.Fleet, Keys: s.services.Keys,
 		}),
 	}
 	s.tasks.Go(func() {

@@ -3,6 +3,7 @@ package proxy
 import (
 	"crypto/tls"
 	"fmt"
+	"slices"
 
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/config"
@@ -27,11 +28,24 @@ func Check(cfg *config.Config) error {
 
 // Warnings lists what is allowed in a cfg that passes Check, but may not be meant.
 func Warnings(cfg *config.Config) []string {
-	table, err := commands.Compile(cfg)
+	s, err := compile(cfg)
 	if err != nil {
 		return nil
 	}
-	return table.Warnings()
+	return s.warnings()
+}
+
+func (s *settings) warnings() []string {
+	warnings := slices.Clone(s.table.Warnings())
+	// This is no error, since one baseline may serve sidecars that have different users.
+	for i, exemption := range s.cfg.Policy.Exempt {
+		for _, name := range exemption.Users {
+			if s.users.Find(name) == nil {
+				warnings = append(warnings, fmt.Sprintf("policy.exempt[%d] names %q, who is not one of the users here", i, name))
+			}
+		}
+	}
+	return warnings
 }
 
 func compile(cfg *config.Config) (s *settings, err error) {

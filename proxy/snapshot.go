@@ -3,9 +3,11 @@ package proxy
 import (
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/version"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/embedded"
+	"github.com/atomgate/atomgate/proxy/internal/fleet"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/local"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
@@ -46,13 +48,28 @@ func (s *Server) apply(settings *settings) {
 			Commands: s.newRegistry(settings, facts), KnowsUpstream: facts != nil, Outdated: outdated,
 			Budget: services.Budget, Clock: services.Upstream.Now,
 		},
-		Facts: facts, DB: settings.target.DB(), TLS: settings.tls,
+		Facts: facts, DB: settings.target.DB(), TLS: settings.tls, Hash: settings.table.Hash(),
 		MaxClients: int(min(int64(settings.cfg.Limits.MaxClients), s.descriptors.Clients())),
 	})
+	standing := s.standing()
+	services.Metrics.ConfigInfo.Reset()
+	services.Metrics.ConfigInfo.WithLabelValues(standing.Hash, settings.cfg.Fleet.Name, standing.Mode).Set(1)
+}
+
+func (s *Server) standing() fleet.Standing {
+	snapshot := s.snapshot.Load()
+	standing := fleet.Standing{Version: version.String(), Hash: snapshot.Hash, Mode: "enforce"}
+	if snapshot.Config.Auditing() {
+		standing.Mode = "audit"
+	}
+	if name := snapshot.Config.Fleet.Name; name != "" {
+		standing.Key = func(part string) string { return snapshot.Table.FleetKey(name, part) }
+	}
+	return standing
 }
 
 func (s *Server) warnOfCommands(settings *settings) {
-	for _, warning := range settings.table.Warnings() {
+	for _, warning := range settings.warnings() {
 		s.services.Log.Warn(warning)
 	}
 }

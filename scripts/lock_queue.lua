@@ -22,7 +22,8 @@ return serve(function(k, a, _, _, args)
 
   -- A release tells the queue nothing, but the fence's grace runs from it. A waiter has been watching, and needs no such guess.
   local function free_for()
-    return queue.ticket == '' and math.max(FENCE_GRACE_MS - call('PTTL', fence_key), 0) or 0
+    local grace_left = queue.ticket == '' and call('PTTL', fence_key) or -1
+    return grace_left >= 0 and math.max(FENCE_GRACE_MS - grace_left, 0) or 0
   end
 
   local holder = call('GET', key)

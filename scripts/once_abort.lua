@@ -21,7 +21,14 @@ return serve(function(k, a)
   elseif needed_claim ~= '' and once.claim ~= needed_claim then
     return -1
   end
-  forget(once)
+  -- A run that its caller was never told of must not cost a slow earlier runner its DONE.
+  local prior = needed_claim ~= '' and call('HGET', once.record, 'prior') or ''
+  if prior == '' then
+    forget(once)
+  else
+    call('DEL', once.run)
+    call('HSET', once.record, 'owner', prior, 'claim', '-')
+  end
   announce_vacancy(queue, channel)
   return 1
 end)

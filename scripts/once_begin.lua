@@ -40,6 +40,9 @@ return serve(function(k, a, _, _, args)
     end
   end
   local fence = resent and once.fence or text(math.max((once.fence or 0) + 1, now_us()))
+  if not resent then
+    call('HSET', once.record, 'prior', once.last_owner or '')
+  end
   call('HSET', once.record, 'owner', once.owner, 'fence', fence, 'claim', resent and '-' or claim)
   if check ~= '' then
     call('HSET', once.record, 'check', check)

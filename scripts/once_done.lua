@@ -9,6 +9,7 @@
 -- Cost:   O(1)
 --include serve
 --include once
+--include queue
 
 return serve(function(k, a)
   local once = open_once(k, ARGV[a + 1])
@@ -26,7 +27,7 @@ return serve(function(k, a)
   if not once.done then
     call('HSET', once.record, 'result', result)
     call('PEXPIRE', once.record, keep)
-    wake_waiters(channel)
+    announce_vacancy(open_queue(k + 2), channel)
   end
   return 1
 end)

@@ -51,6 +51,7 @@ func main() {
 
 		Serve   serveCmd   `cmd:"" default:"1" help:"Run the sidecar. This is the default."`
 		Check   checkCmd   `cmd:"" help:"Check the config or the upstream's URL, without Redis."`
+		Report  reportCmd  `cmd:"" help:"Print a running sidecar's findings, or a baseline to enforce from."`
 		Demo    demoCmd    `cmd:"" help:"Run three races the usual way and through the sidecar."`
 		Version versionCmd `cmd:"" help:"Print the version."`
 	}

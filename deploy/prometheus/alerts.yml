@@ -65,3 +65,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refused a new config, and may fail at its next start. See its log."
+
+      - alert: AtomgateConfigDrift
+        expr: count by (fleet) (count by (fleet, hash) (atomgate_config_info{fleet!=""})) > 1
+        # A rolling change has two configs for a while.
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The sidecars of {{ $labels.fleet }} disagree on their limits, boards or commands. See GATE.FLEET."
+
+      - alert: AtomgateLoginsFailing
+        expr: sum by (user) (increase(atomgate_failed_logins_total[10m])) > 20
+        labels: {severity: warning}
+        annotations:
+          summary: Logins as {{ $labels.user }} keep failing. The log names a client.
+
+      - alert: AtomgateQuotasUnchecked
+        expr: sum by (quota) (rate(atomgate_quota_unchecked_total[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Takes of {{ $labels.quota }} are answered by on_unavailable, without Redis.

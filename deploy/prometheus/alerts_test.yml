@@ -119,3 +119,31 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "a refused a new config, and may fail at its next start. See its log."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'atomgate_config_info{instance="a",fleet="shop",hash="1"}', values: 1x60}
+      - {series: 'atomgate_config_info{instance="b",fleet="shop",hash="2"}', values: 1x60}
+      - {series: 'atomgate_config_info{instance="c",fleet="rolled",hash="1"}', values: 1x40 stale}
+      - {series: 'atomgate_config_info{instance="d",fleet="rolled",hash="2"}', values: 1x60}
+      - {series: 'atomgate_config_info{instance="e",hash="3"}', values: 1x60}
+      - {series: 'atomgate_config_info{instance="f",hash="4"}', values: 1x60}
+      - {series: 'atomgate_failed_logins_total{user="app"}', values: 0+5x60}
+      - {series: 'atomgate_failed_logins_total{user="typo"}', values: 0+1x60}
+      - {series: 'atomgate_quota_unchecked_total{quota="llm",result="allowed"}', values: 0+1x60}
+    alert_rule_test:
+      - alertname: AtomgateConfigDrift
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, fleet: shop}
+            exp_annotations: {summary: "The sidecars of shop disagree on their limits, boards or commands. See GATE.FLEET."}
+      - alertname: AtomgateLoginsFailing
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, user: app}
+            exp_annotations: {summary: Logins as app keep failing. The log names a client.}
+      - alertname: AtomgateQuotasUnchecked
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, quota: llm}
+            exp_annotations: {summary: "Takes of llm are answered by on_unavailable, without Redis."}

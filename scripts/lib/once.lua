@@ -1,6 +1,6 @@
 -- Keys: 1 an empty string that exists while a run's ttl lasts
 --       2 the record, a hash of the latest run's owner (the SHA-1 of its token), fence, claim and
---         check, and of its result once it is done
+--         check, of the prior run's owner, and of the result once it is done
 --       3-4 see lib/queue.lua
 --include clock
 --include hold
@@ -8,6 +8,7 @@
 local function open_once(k, token)
   local once = {run = KEYS[k + 1], record = KEYS[k + 2], owner = redis.sha1hex(token)}
   local fields = call('HMGET', once.record, 'owner', 'fence', 'claim', 'check')
+  once.last_owner = fields[1]
   once.latest = fields[1] == once.owner
   once.fence = fields[2]
   once.claim = fields[3]

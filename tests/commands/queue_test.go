@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/atomgate/atomgate/internal/testgate"
 	"github.com/atomgate/atomgate/internal/testredis"
@@ -302,5 +303,37 @@ func TestTokensAndResultsStayOutOfTheSlowLog(t *testing.T) {
 	}
 	if log := c.Do("SLOWLOG", "GET", "100").String(); strings.Contains(log, "secret") || strings.Count(log, "(redacted)") < 5 {
 		t.Errorf("the slow log has %s", log)
+	}
+}
+
+func TestARefusedRunLeavesTheSlowRunnerItsResult(t *testing.T) {
+	t.Parallel()
+	hasty := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: "upstream: {timeout: 3s}\npolicy: {managed_key: off}"})
+	hasty.Dial(t).Play(`
+		ONCE.BEGIN p a 1h CHECK 50 => ["run" <fence>]
+		PEXPIREAT {p}:lock#once 1 => 1
+		ONCE.BEGIN p b 1h CHECK 50 REPLICAS 1 => -UNAVAILABLE ...
+		ONCE.BEGIN p c 1h CHECK 99 => -ERR ...another CHECK...
+		ONCE.DONE p a 1h charged => 1`)
+}
+
+func TestAResendLearnsThatItsFirstSendWon(t *testing.T) {
+	t.Parallel()
+	url := stores["server"](t)
+	first, second := startGate(t, url, ""), startGate(t, url, "")
+	for _, f := range families {
+		// A round in which the resend's time is up before the release is repeated.
+		testredis.Eventually(t, "the resend to be told", func() bool {
+			c := newContest(t, f, first)
+			original := c.wait(first.Addr(), "t")
+			c.wait(second.Addr(), "other")
+			resend := second.Dial(t)
+			resend.Send(c.typed(f.acquire+" WAIT 300ms", "t")...)
+			for end := time.Now().Add(200 * time.Millisecond); c.admin.Int("ZCARD", c.queueKey()) < 3 && time.Now().Before(end); {
+				time.Sleep(time.Millisecond)
+			}
+			c.free("holder")
+			return original.ExpectNext(f.won).String() == resend.Read().String()
+		})
 	}
 }

@@ -55,9 +55,9 @@ func TestAuditNamesTheThreeRaces(t *testing.T) {
 
 		const rule = "read_modify_write"
 		want := []finding{
-			{rule, "SET", "spins:*", "game", 4, "use TRYSPIN asha or QUOTA.TAKE for a limit, or COUNTER.INCR asha for a count"},
-			{rule, "SET", "board:*", "game", 3, "use BOARD.ADD chess member score for a leaderboard, or else HSET, or WATCH and MULTI"},
-			{rule, "DEL", "lock:*", "game", 2, "use LOCK.ACQUIRE report token ttl and LOCK.RELEASE report token"},
+			{rule, "SET", "spins:*", "game", 4, "use TRYSPIN <id> or QUOTA.TAKE for a limit, or COUNTER.INCR spins:<id> for a count"},
+			{rule, "SET", "board:*", "game", 3, "use BOARD.ADD board:<id> member score for a leaderboard, or else HSET, or WATCH and MULTI"},
+			{rule, "DEL", "lock:*", "game", 2, "use LOCK.ACQUIRE lock:<id> token ttl and LOCK.RELEASE lock:<id> token"},
 		}
 		if got := report(c); !slices.Equal(got, want) {
 			t.Errorf("the report is\n%+v, want\n%+v", got, want)
@@ -81,6 +81,9 @@ func TestSoundCodeIsNotReported(t *testing.T) {
 		"fill with NX":           {"GET page:3", "SET page:3 a NX EX 60", "DEL page:3"},
 		"WATCH":                  {"SET n 1", "WATCH n", "GET n", "MULTI", "SET n 2", "EXEC"},
 		"another key":            {"SET from 1", "GET from", "SET to 1"},
+		"a counter in MULTI":     {"MULTI", "INCR c", "EXPIRE c 60", "EXEC", "MULTI", "INCR c", "EXPIRE c 60", "EXEC"},
+		"another field":          {"HSET h a 1", "HGET h a", "HSET h b 2"},
+		"ZADD with GT":           {"ZSCORE z m", "ZADD z GT 1 m"},
 		"polling a held lock":    {"SET held t PX 30000", "GET held", "SET held u NX PX 30000"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -101,15 +104,112 @@ func TestReadModifyWriteCanBeOff(t *testing.T) {
 	}
 }
 
-func TestKeyShapes(t *testing.T) {
-	for key, want := range map[string]string{
-		"spins:asha": "spins:*", "{asha}:cart": "{*}:cart", "app:{7}:order:1234": "app:{*}:order:*", "user1234": "user*", "plain": "plain",
+func TestRacyPatternsAreFound(t *testing.T) {
+	url := testredis.Server(t).URL()
+	for name, test := range map[string]struct{ setup, read, write, fix string }{
+		"GET then INCR":    {"SET a:1 4", "GET a:1", "INCR a:1", "QUOTA.TAKE"},
+		"INCR then EXPIRE": {"PING", "INCR b:1", "EXPIRE b:1 60", "COUNTER.INCR b:<id> TTL"},
+		"EXISTS then SET":  {"PING", "EXISTS c:1", "SET c:1 mine", "SET with NX"},
+		"HGET then HSET":   {"HSET d:1 n 4", "HGET d:1 n", "HSET d:1 other 1 n 5", "HINCRBY"},
+		"ZSCORE then ZADD": {"PING", "ZSCORE e:1 asha", "ZADD e:1 CH 5 asha", "BOARD.ADD e:<id>"},
+		"GET then SET":     {"SET f:1 4", "GET f:1", "SET f:1 5", "TRYSPIN"},
 	} {
-		c := testgate.Start(t, testgate.Options{}).Dial(t)
-		run(t, c, "SETNX "+key+" v")
-		if got := report(c); len(got) != 1 || got[0].keys != want {
-			t.Errorf("%s gave %+v, want the shape %s", key, got, want)
+		t.Run(name, func(t *testing.T) {
+			for _, pooled := range []bool{false, true} {
+				g := testgate.Start(t, testgate.Options{Upstream: url, YAML: patient, Audit: true})
+				reader, writer := g.Dial(t), g.Dial(t)
+				if !pooled {
+					writer = reader
+				}
+				direct := testredis.Dial(t, strings.TrimPrefix(url, "redis://"))
+				// Another connection's read counts for a second, which a stalled machine may miss.
+				testredis.Eventually(t, "the finding", func() bool {
+					run(t, direct, "FLUSHALL", test.setup)
+					run(t, reader, test.read)
+					run(t, writer, test.write)
+					return len(report(reader)) > 0
+				})
+				if got := report(reader); len(got) != 1 || !strings.Contains(got[0].fix, test.fix) {
+					t.Errorf("got %+v, want a fix with %s", got, test.fix)
+				}
+			}
+		})
+	}
+}
+
+func TestASessionIsNeitherShownNorTakenForARace(t *testing.T) {
+	g := testgate.Start(t, testgate.Options{YAML: "keys: {allow: 'none:*'}", Audit: true})
+	c := g.Dial(t)
+	for range 5 {
+		run(t, c, "GET sess:secretwithoutdigits", `SETEX sess:secretwithoutdigits 60 {"user":7}`)
+	}
+	run(t, c, "SET n:1 1", "GET n:1", "SET n:1 2", "SETNX sess:secretwithoutdigits x", "DEL {secretwithoutdigits}:lock", "KEYS secretwithoutdigits",
+		"MSET a 1 sess:secretwithoutdigits 2")
+	var races []string
+	for _, f := range report(c) {
+		if f.rule == "read_modify_write" {
+			races = append(races, f.keys+" "+f.fix)
 		}
+	}
+	if len(races) != 2 || !strings.HasPrefix(races[0], "n:*") || !strings.HasPrefix(races[1], "sess:* if two requests") {
+		t.Errorf("the races are %q", races)
+	}
+	_, page := g.Get(t, "/")
+	_, page, _ = strings.Cut(page, `<section id="findings">`)
+	findings, _, _ := strings.Cut(page, "</section>")
+	if all := g.Log() + c.Do("GATE.REPORT").String() + findings; strings.Contains(all, "secret") {
+		t.Errorf("a key is shown in:\n%s", all)
+	}
+}
+
+func TestTwoLocksGetTwoNames(t *testing.T) {
+	c := testgate.Start(t, testgate.Options{YAML: "policy: {lock_without_ttl: deny}"}).Dial(t)
+	c.Play(`
+		SETNX order-lock:42 a => -POLICY ...use LOCK.ACQUIRE order-lock:42 token 30s
+		SETNX invoice-lock:42 b => -POLICY ...use LOCK.ACQUIRE invoice-lock:42 token 30s
+		GATE.REPORT => [..."use LOCK.ACQUIRE invoice-lock:<id> token 30s"..."use LOCK.ACQUIRE order-lock:<id> token 30s"...]`)
+}
+
+func TestClientsNamesAreShaped(t *testing.T) {
+	c := testgate.Start(t, testgate.Options{}).Dial(t)
+	run(t, c, "CLIENT SETINFO LIB-NAME redis-py(django_v5.1)", "SETNX k:1 v")
+	for i := range 1005 {
+		uuid := fmt.Sprintf("%08x-0000-4000-8000-%012x", uint32(i)*2654435761, i)
+		run(t, c, "CLIENT SETNAME "+uuid, "SETNX k:1 v", "CLIENT SETNAME worker-"+uuid, "SETNX k:1 v")
+	}
+	if got := report(c); len(got) != 2 || got[0].who != "redis-py" || got[1].who != "worker-*" {
+		t.Errorf("got %.400s", fmt.Sprint(got))
+	}
+}
+
+func TestWhatOnlyAnAuditOrAClusterWouldShow(t *testing.T) {
+	g := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient + "policy: {inline_limit: deny, audit: true}"})
+	c := g.Dial(t)
+	c.Play(`
+		CLIENT MAINT_NOTIFICATIONS on => -ERR ...
+		CLUSTER INFO => -ERR ...
+		NOSUCH => -ERR ...
+		EVAL "return redis.call('get', KEYS[1]) or redis.call('publish', 'c', '')" 1 k => 0
+		SELECT 0 => OK
+		GATE.REPORT => []
+		MONITOR => -ERR ...
+		SELECT 1 => OK
+		EVAL "return redis.call('get', 'hidden')" 0 => nil
+		CL.THROTTLE k 1 1 1 => [0 ...]
+		SETNX k2 v => 1
+		INFO atomgate => "...would_refuse:0..."
+		MSET a 1 b 2 => OK
+		INFO atomgate => "...would_refuse:1..."`)
+	var got []string
+	for _, row := range c.Do("GATE.REPORT").Elems {
+		got = append(got, row.Field("level").Text+" "+row.Field("rule").Text+" "+row.Field("command").Text)
+	}
+	want := []string{
+		"refused cross_slot MSET", "unsupported unsupported MONITOR", "warning inline_limit CL.THROTTLE", "warning lock_without_ttl SETNX",
+		"warning one_server EVAL", "note one_server SELECT",
+	}
+	if !slices.Equal(got, want) || g.Metric(t, "atomgate_policy_would_refuse_total") != 1 {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -117,7 +217,7 @@ func TestReportIsBounded(t *testing.T) {
 	const kinds, kept = 1500, 1000
 	c := testgate.Start(t, testgate.Options{YAML: "keys: {allow: 'none:*'}"}).Dial(t)
 	for i := range kinds {
-		c.Expect("-POLICY ...", "GET", fmt.Sprintf("app%d:%s", i, strings.Repeat("x", 2000)))
+		c.Expect("-POLICY ...", "GET", fmt.Sprintf("%c%c%c:%s", 'g'+i%20, 'g'+i/20%20, 'g'+i/400, strings.Repeat("x", 2000)))
 	}
 	got := report(c)
 	if len(got) != kept+1 || got[0].keys != "(more)" || got[0].count != kinds-kept {
@@ -142,7 +242,7 @@ func TestTextStaysText(t *testing.T) {
 	}
 	for _, f := range report(c) {
 		shown = append(shown, f.keys, f.fix)
-		if f.rule == "cross_slot" && !strings.HasPrefix(f.fix, "give them one hash tag") {
+		if f.rule == "cross_slot" && !strings.HasPrefix(f.fix, "give the keys one hash tag") {
 			t.Errorf("the fix is %q", f.fix)
 		}
 	}

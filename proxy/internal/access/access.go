@@ -3,6 +3,7 @@ package access
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
@@ -40,6 +41,8 @@ type User struct {
 	Index int
 	// Limited is set for a user that may not use every key.
 	Limited bool
+	// MaxClients and MaxRate are 0 for no limit.
+	MaxClients, MaxRate int64
 	// since is the reload that added the user, so that a name which is removed and comes back is another user.
 	since int
 
@@ -62,6 +65,8 @@ func New(declared []config.User) (Users, error) {
 	var users Users
 	for i, cfg := range declared {
 		u := &User{Name: cfg.Name, Index: i, keys: cfg.Keys, Limited: cfg.Keys != nil && !slices.Contains(cfg.Keys, "*")}
+		u.MaxClients = int64(*cmp.Or(cfg.MaxClients, new(config.Int)))
+		u.MaxRate = int64(*cmp.Or(cfg.MaxRate, new(config.Int)))
 		for _, text := range cfg.PasswordSHA256 {
 			hash, _ := hex.DecodeString(text)
 			u.hashes = append(u.hashes, hash)

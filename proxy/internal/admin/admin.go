@@ -9,6 +9,8 @@ import (
 
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/fleet"
+	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
@@ -24,6 +26,8 @@ type Sidecar struct {
 	Metrics  *metrics.Metrics
 	Budget   *budget.Budget
 	Report   *policy.Report
+	Fleet    *fleet.Fleet
+	Keys     *keys.Watch
 }
 
 // Handler returns the routes.

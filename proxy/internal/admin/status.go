@@ -15,16 +15,19 @@ import (
 	"time"
 
 	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/internal/version"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
-	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
 const (
 	// maxRows bounds each table; the Redis commands give the rest.
 	maxRows = 50
+	// maxKeys is fewer, since two lists stand side by side.
+	maxKeys = 8
 	// rateSpan is the least time that rates are averaged over, once the sidecar has run that long.
 	rateSpan = 4 * time.Second
 )
@@ -37,6 +40,7 @@ var statusTemplate = template.Must(template.New("status").Funcs(template.FuncMap
 	"share":   func(part, whole time.Duration) string { return fmt.Sprintf("%.3f", part.Seconds()/whole.Seconds()) },
 	"typed":   typed,
 	"grouped": grouped,
+	"key":     func(name string) string { return typed([]string{name}) },
 }).Parse(statusHTML))
 
 // grouped puts commas in the digits of a count.
@@ -95,7 +99,10 @@ type status struct {
 	Commands         []commandRow
 	Scripts          []budget.Summary
 	Slow             []budget.Entry
-	Findings         []policy.Finding
+	Findings         []finding.Finding
+	Hot, Big         []keys.Key
+	// Fleet is nil outside one.
+	Fleet *fleetStatus
 }
 
 // State is "ready", "not ready", or "degraded" while only some masters serve.
@@ -118,7 +125,7 @@ func shows(cfg *config.Config, r *http.Request) bool {
 	return config.IsLocal(cfg.Admin) && config.IsLocal(net.JoinHostPort((&url.URL{Host: r.Host}).Hostname(), "80"))
 }
 
-func firstRows[T budget.Summary | budget.Entry | policy.Finding | commandRow](rows []T) []T {
+func firstRows[T budget.Summary | budget.Entry | finding.Finding | commandRow](rows []T) []T {
 	return rows[:min(len(rows), maxRows)]
 }
 
@@ -128,7 +135,9 @@ func (p *statusPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "The status page is off here. It shows ids; status_page: true in the config turns it on.", http.StatusNotFound)
 		return
 	}
-	commands, span := p.commands(time.Now())
+	now := time.Now()
+	commands, span := p.commands(now)
+	hot, big := p.Keys.Hottest(now), p.Keys.Biggest(now)
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
 	w.Header().Set("Cache-Control", "no-store")
@@ -136,9 +145,10 @@ func (p *statusPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = statusTemplate.Execute(w, status{
 		Version: version.String(), Uptime: time.Since(p.started).Round(time.Second), RateSpan: span.Round(time.Second),
 		Clients: p.Clients(), MaxRows: maxRows, NotReady: p.Ready(), ConfigRefused: p.Refused(),
-		Audit: cfg.Source.Audit, Embedded: cfg.Upstream.URL == config.Embedded,
+		Audit: cfg.Auditing(), Embedded: cfg.Upstream.URL == config.Embedded,
 		Facts: p.Upstream.Facts(), Masters: p.Upstream.Masters(), Commands: firstRows(commands),
 		Scripts: firstRows(p.Budget.Summaries()), Slow: firstRows(p.Budget.Log.Entries()), Findings: firstRows(p.Report.Findings()),
+		Hot: hot[:min(len(hot), maxKeys)], Big: big[:min(len(big), maxKeys)], Fleet: p.fleet(r.Context(), cfg),
 	})
 }
 

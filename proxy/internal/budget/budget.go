@@ -5,7 +5,6 @@ package budget
 import (
 	"cmp"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,6 +33,9 @@ const (
 type Script struct {
 	Name   string
 	Origin Origin
+	// Owner is the client that first sent it.
+	Owner string
+	text  atomic.Pointer[text]
 
 	ownLimit                      atomic.Int64
 	calls, total, worst, overruns atomic.Int64
@@ -88,14 +90,14 @@ func (b *Budget) Own(name string, origin Origin, limit time.Duration) *Script {
 }
 
 // ClientScript returns the account of a client's script or function.
-func (b *Budget) ClientScript(name string) *Script {
+func (b *Budget) ClientScript(name, owner string) *Script {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.clients[name] == nil {
 		if len(b.clients) == maxClientScripts {
 			b.forgetOne()
 		}
-		b.clients[name] = &Script{Name: name, Origin: Client}
+		b.clients[name] = &Script{Name: name, Origin: Client, Owner: owner}
 	}
 	return b.clients[name]
 }
@@ -186,44 +188,4 @@ func (b *Budget) Judge(s *Script, user string, took time.Duration) (overran bool
 		}
 	}
 	return overran
-}
-
-// Summary is one script's figures.
-type Summary struct {
-	Name               string
-	Origin             Origin
-	Calls, Overruns    int64
-	Mean, Worst, Limit time.Duration
-	// State is "ok", or "quarantined" while that holds for any user.
-	State string
-}
-
-// Summaries lists the scripts that have run, the worst first.
-func (b *Budget) Summaries() []Summary {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	var all []Summary
-	for _, scripts := range []map[string]*Script{b.own, b.clients} {
-		for _, s := range scripts {
-			if calls := s.calls.Load(); calls > 0 {
-				all = append(all, Summary{
-					Name: s.Name, Origin: s.Origin, Calls: calls, Overruns: s.overruns.Load(), State: b.state(s),
-					Mean: time.Duration(s.total.Load() / calls), Worst: time.Duration(s.worst.Load()), Limit: b.Limit(s),
-				})
-			}
-		}
-	}
-	slices.SortFunc(all, func(a, b Summary) int { return cmp.Or(cmp.Compare(b.Worst, a.Worst), cmp.Compare(a.Name, b.Name)) })
-	return all
-}
-
-func (b *Budget) state(s *Script) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, r := range s.byUser {
-		if b.quarantines(s) && time.Now().Before(r.until) {
-			return "quarantined"
-		}
-	}
-	return "ok"
 }

@@ -3,20 +3,26 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/proxy/internal/access"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/cursors"
+	"github.com/atomgate/atomgate/proxy/internal/fleet"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/usage"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
@@ -34,6 +40,9 @@ type Services struct {
 	Report   *policy.Report
 	Upstream *upstream.Upstream
 	Cursors  *cursors.Table
+	Fleet    *fleet.Fleet
+	Keys     *keys.Watch
+	Usage    *usage.Ledger
 	// Current returns the snapshot that is in force.
 	Current func() *Snapshot
 	// Draining ends when a shutdown begins, and Expired when its time is up.
@@ -50,6 +59,8 @@ type Snapshot struct {
 	// MaxClients is limits.max_clients, fitted to the file descriptors.
 	MaxClients int
 	TLS        *tls.Config
+	// Hash is that of the Table.
+	Hash string
 }
 
 // Embedded reports whether the upstream is the in-memory store.
@@ -61,6 +72,16 @@ type Identity struct {
 	access.Login
 	Name, LibName, LibVersion string
 	Mode                      upstream.Mode
+}
+
+// who names a client in findings, where a name that is new for each connection would say nothing.
+func (id Identity) who() string {
+	name := finding.Stem(id.Name)
+	if name == "*" && id.LibName != "" {
+		name = ""
+	}
+	library, _, _ := strings.Cut(id.LibName, "(")
+	return cmp.Or(id.User, name, finding.Stem(library))
 }
 
 // Conn is one client. Only its own goroutine touches it, except where said.
@@ -76,6 +97,12 @@ type Conn struct {
 	Account  *access.User
 	shown    atomic.Pointer[Identity]
 	trail    policy.Trail
+	// client and rules are the identity's and the snapshot's, as the policy needs them.
+	client policy.Client
+	rules  *policy.Rules
+	// label names it in samples, from the first on.
+	label   string
+	Tenancy Tenancy
 	// Sender is what the upstream keeps of the client between batches.
 	Sender upstream.Caller
 	Activity
@@ -100,6 +127,9 @@ func New(services *Services, snapshot *Snapshot, guard *wire.Guard, id int64) *C
 func (c *Conn) Become(id Identity) {
 	c.Identity = id
 	c.shown.Store(&id)
+	c.label = ""
+	c.client = policy.Client{User: id.User, Who: id.who()}
+	c.trail.BelongTo(c.client.Who)
 	if c.Scratch != nil {
 		c.Out.RESP3 = id.Mode.RESP3
 	}
@@ -113,6 +143,12 @@ func (c *Conn) Shown() *Identity { return c.shown.Load() }
 func (c *Conn) Adopt(s *Snapshot) {
 	c.Snapshot = s
 	c.Account = s.Users.Of(c.Login)
+	c.rules = s.Rules
+	if c.Account == nil {
+		c.Tenancy.End()
+	} else {
+		c.rules = s.Rules.For(c.Account.Index)
+	}
 	if c.Scratch != nil {
 		c.describeCaller()
 	}

@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/meter"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
@@ -25,7 +25,7 @@ func (c *Conn) BeginBatch() {
 }
 
 func (c *Conn) describeCaller() {
-	c.caller = gate.Caller{Account: c.Account, User: c.User, Name: c.Name, Cluster: c.Upstream.Cluster(), Trail: &c.trail, Now: c.Began}
+	c.caller = gate.Caller{Account: c.Account, Client: c.client, Rules: c.rules, Cluster: c.Upstream.Cluster(), Trail: &c.trail, Now: c.Began}
 }
 
 // Admit passes r through the gate, and asks Redis for its keys if the gate needs that.
@@ -111,10 +111,14 @@ func (c *Conn) AnswerOrFail(r *gate.Request, large *upstream.LargeReply) error {
 // Answer writes the reply of a request whose call is done, or has the given large reply.
 func (c *Conn) Answer(r *gate.Request, large *upstream.LargeReply) {
 	done := &r.Plan.Call
+	size := max(len(r.Frame), len(done.Reply))
+	var waited time.Duration
+	if large != nil || size >= policy.BigValue {
+		waited = time.Since(c.Began)
+	}
 	switch {
 	case large != nil:
-		large.Copy(c.Write)
-		c.Finish(large)
+		size = max(size, c.passOn(large))
 	case r.Entry.Redact != nil && done.Reply.IsList():
 		r.Entry.Redact(&c.Out, r.Args, done.Reply)
 	case len(done.Reply) > flushAt && (done.Verbatim || done.UserScript) && r.Plan.Relays():
@@ -124,18 +128,31 @@ func (c *Conn) Answer(r *gate.Request, large *upstream.LargeReply) {
 	}
 	if r.Script != nil {
 		c.Meter.Spend(r, done, c.Client())
-	} else if e := r.Entry; c.Snapshot.Rules.Follows(e.Rules) {
-		use := policy.Use{Command: e.Name, Traits: e.Rules, Args: r.Args}
-		c.Snapshot.Rules.Saw(&c.trail, &use, done.Reply, c.Began)
+		return
 	}
+	if e := r.Entry; c.rules.Follows(e.Rules) {
+		c.rules.Saw(&c.trail, e.Name, e.Rules, r.Args, done.Reply, c.Began)
+	}
+	if done.Timed || size >= keys.LeastBig {
+		c.observe(r, size, waited)
+	}
+}
+
+// passOn returns the size of the reply.
+func (c *Conn) passOn(large *upstream.LargeReply) (size int) {
+	large.Copy(func(piece []byte) error {
+		size += len(piece)
+		return c.Write(piece)
+	})
+	c.Finish(large)
+	return size
 }
 
 // Reply writes the reply of a request whose call is done and held whole.
 func (c *Conn) Reply(r *gate.Request) {
 	c.Meter.Outcome(&r.Plan, r.Plan.Reply(&c.Out))
 	if warning := r.Plan.Warning; warning != nil {
-		use := policy.Use{Command: r.Entry.Name, Who: cmp.Or(c.User, c.Name)}
-		c.Report.Warn(warning.Rule, &use, r.Plan.Keys[0], warning.Fix)
+		c.rules.Warn(warning.Rule, c.useOf(r), warning.Fix)
 	}
 }
 

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/atomgate/atomgate/commands"
@@ -11,6 +12,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/fanout"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/registry"
 	"github.com/atomgate/atomgate/proxy/internal/tx"
 )
 
@@ -19,6 +21,9 @@ const (
 	requestOverhead = 600
 	wordOverhead    = 24
 )
+
+// shortBatch is the most commands of which all that may be slow are timed.
+const shortBatch = 4
 
 // pending is a request that waits for its turn to be answered. At most one of the other fields is set.
 type pending struct {
@@ -38,6 +43,7 @@ func (d *Dispatcher) runBatch() {
 	}
 	c := d.client.Conn
 	c.HoldPushes()
+	d.sample()
 	var size, transactions int
 	for i := range d.pending {
 		p := &d.pending[i]
@@ -61,11 +67,30 @@ func (d *Dispatcher) runBatch() {
 		}
 		d.conclude(p, err, took, d.pending[i+1:])
 	}
+	d.wasSlow = took > time.Duration(c.Snapshot.Config.Budget.Limit)
 	c.Batch.Reset()
 	d.overtaken = false
 	c.Guard.Memory.Release(size + transactions)
 	clear(d.pending)
 	d.pending = d.pending[:0]
+}
+
+// sample picks one request to stand for the batch, and those ordinary commands that are to be timed.
+// In a long pipeline, a reading of the clock for each would cost Redis about as much as the commands.
+func (d *Dispatcher) sample() {
+	picked := rand.IntN(len(d.pending))
+	if p := &d.pending[picked]; p.refusal == nil {
+		d.client.SampleHot(&p.Request, len(d.pending))
+	}
+	timed := d.pending[picked : picked+1]
+	if d.wasSlow || len(d.pending) <= shortBatch {
+		timed = d.pending
+	}
+	for i := range timed {
+		if p := &timed[i]; p.Entry.Has(registry.MayBeSlow) {
+			p.Plan.Call.Timed = true
+		}
+	}
 }
 
 // size counts the copies of a command. A large frame is not copied, and lies in the guard's buffer, which is charged.

@@ -37,6 +37,8 @@ const keptEarly = 16 << 10
 type Dispatcher struct {
 	client *local.Client
 	waits  *waiters.Client
+	// wasSlow is set if the last batch took long enough to have held a slow command.
+	wasSlow bool
 	// work is held only while there are commands to answer.
 	*work
 }
@@ -85,6 +87,9 @@ func (d *Dispatcher) Handle(command wire.Command) {
 	if len(d.pending) == 0 {
 		c.BeginBatch()
 	}
+	if c.Account != nil {
+		d.pace()
+	}
 	// Answered requests are cleared, so the next place needs only its command.
 	next := len(d.pending)
 	d.pending = slices.Grow(d.pending, 1)[:next+1]
@@ -94,6 +99,16 @@ func (d *Dispatcher) Handle(command wire.Command) {
 	d.schedule(p)
 	if len(d.pending) >= maxBatch || d.received >= maxBatchBytes {
 		d.send()
+	}
+}
+
+// pace holds the next command back while its user is over max_rate. Those before it are answered first.
+func (d *Dispatcher) pace() {
+	c := d.client
+	if wait := c.Tenancy.Count(c.Account, c.Began); wait > 0 {
+		d.runBatch()
+		c.Pause(wait)
+		c.BeginBatch()
 	}
 }
 
@@ -192,6 +207,7 @@ func (d *Dispatcher) run(r *gate.Request) error {
 func (d *Dispatcher) send() {
 	d.runBatch()
 	d.scratch.Meter.Flush()
+	d.client.Tenancy.Flush()
 	d.client.Send()
 	d.scratch.Reset()
 	d.received = 0
@@ -233,6 +249,7 @@ func (d *Dispatcher) Evicted(reason string) { d.client.CountDrop(reason) }
 func (d *Dispatcher) Finish(cause error) {
 	c := d.client
 	d.waits.End()
+	c.Tenancy.End()
 	c.Subs.End()
 	c.Tx.End()
 	c.Cache.End()

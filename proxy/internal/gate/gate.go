@@ -43,12 +43,13 @@ func (g *Gate) Admit(s *Snapshot, caller *Caller, r *Request) error {
 		return err
 	}
 	if err := checkState(caller, r.Entry); err != nil {
+		noteUnsupported(caller, r, err)
 		return err
 	}
 	if err := permitCommand(caller, r); err != nil {
 		return err
 	}
-	keys, err := g.plan(s, r)
+	keys, err := g.plan(s, caller, r)
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func (g *Gate) Admit(s *Snapshot, caller *Caller, r *Request) error {
 	if caller.Tx.Phase == Executing {
 		return nil
 	}
-	if err := g.checkPolicy(s.Rules, caller, r, keys); err != nil {
+	if err := g.checkPolicy(caller, r, keys); err != nil {
 		return err
 	}
 	if r.Script != nil {

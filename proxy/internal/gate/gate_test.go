@@ -63,7 +63,7 @@ func newSnapshot(t *testing.T, yaml string) (*Snapshot, *policy.Report) {
 		table.Int(1)
 	}
 	log, m := slog.New(slog.DiscardHandler), metrics.New("test")
-	report := policy.NewReport(log, m.PolicyViolations)
+	report := policy.NewReport(log, m)
 	s.Rules = policy.New(cfg, s.Table.Advise, report)
 	s.Budget = budget.New(log)
 	s.Budget.Configure(cfg.Budget)
@@ -86,6 +86,7 @@ var routeNames = map[Route]string{Batched: "batched", Queued: "queued", Local: "
 
 // verdict is the refusal, or else the route and the keys.
 func verdict(g *Gate, s *Snapshot, caller Caller, r *Request) string {
+	caller.Rules = s.Rules
 	caller.Trail = new(policy.Trail)
 	if err := g.Admit(s, &caller, r); err != nil {
 		return err.Error()
@@ -99,7 +100,7 @@ func TestAdmit(t *testing.T) {
 		"users: [{name: game, password_sha256: [%x], commands: [TRYSPIN, '@read'], keys: ['{*}:spins', 'own:*']}]", sha256.Sum256([]byte("pw"))))
 	early := *open
 	early.KnowsUpstream = false
-	game := Caller{Account: guarded.Users[0], User: "game"}
+	game := Caller{Account: guarded.Users[0], Client: policy.Client{User: "game"}}
 	queuing := Caller{Tx: Tx{Phase: Queuing, Anchor: []byte("{a}")}}
 
 	for _, test := range []struct {

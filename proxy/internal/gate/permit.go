@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/atomgate/atomgate/internal/errs"
@@ -43,39 +42,4 @@ func permitKeys(caller *Caller, r *Request, keys *catalog.Keys) error {
 		return errs.NoPerm(user.Name, "run this '"+strings.ToLower(e.Name)+"' command: it could reach or show other keys, so it must be granted by name")
 	}
 	return user.CheckKeys(keys.All)
-}
-
-func (g *Gate) checkPolicy(rules *policy.Rules, caller *Caller, r *Request, keys *catalog.Keys) error {
-	e := r.Entry
-	keysAreOurs := e.Kind == registry.Own && !r.Plan.GivenKey
-	inlineLimit := (r.Plan.InlineLimit != "" || r.Plan.InlineMax) && rules.WatchesInlineLimits()
-	inTransaction := caller.Tx.Phase == Queuing || e.Has(registry.Watches)
-	if keysAreOurs && !inlineLimit && !inTransaction {
-		return nil
-	}
-	use := &g.use
-	*use = policy.Use{Command: e.Name, Traits: e.Rules, Args: r.Args, Keys: keys, Who: cmp.Or(caller.User, caller.Name), Cluster: caller.Cluster}
-	if inTransaction {
-		use.InTransaction = true
-		use.Anchor = caller.Tx.Anchor
-	}
-	if inlineLimit {
-		if err := checkInline(rules, use, r); err != nil {
-			return err
-		}
-	}
-	if keysAreOurs {
-		return rules.CheckSlots(use)
-	}
-	if !caller.Tx.Watching {
-		rules.CheckTrail(caller.Trail, use, caller.Now)
-	}
-	return rules.Check(use)
-}
-
-func checkInline(rules *policy.Rules, use *policy.Use, r *Request) error {
-	if r.Plan.InlineMax {
-		return rules.CheckInlineMax(use)
-	}
-	return rules.CheckInlineLimit(use, r.Plan.InlineLimit)
 }

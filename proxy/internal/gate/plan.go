@@ -7,19 +7,20 @@ import (
 	"strings"
 
 	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
 )
 
 // plan makes r's call, and returns its keys, which last until the next plan.
-func (g *Gate) plan(s *Snapshot, r *Request) (*catalog.Keys, error) {
+func (g *Gate) plan(s *Snapshot, caller *Caller, r *Request) (*catalog.Keys, error) {
 	g.found.Reset()
 	switch {
 	case r.Entry.Kind == registry.Own:
 		return &g.found, g.planOwn(s, r)
 	case r.Entry.Redis != nil:
-		return &g.found, g.planRelayed(s, r)
+		return &g.found, g.planRelayed(s, caller, r)
 	}
 	return &g.found, nil
 }
@@ -36,7 +37,7 @@ func (g *Gate) planOwn(s *Snapshot, r *Request) error {
 	return nil
 }
 
-func (g *Gate) planRelayed(s *Snapshot, r *Request) error {
+func (g *Gate) planRelayed(s *Snapshot, caller *Caller, r *Request) error {
 	e := r.Entry
 	if !g.found.Find(e.Redis, r.Args) {
 		if r.ToldKeys == nil {
@@ -65,9 +66,20 @@ func (g *Gate) planRelayed(s *Snapshot, r *Request) error {
 		relay.UserScript = true
 		relay.Timed = true
 		relay.Declared = r.Plan.Keys
-		r.Script = s.Budget.ClientScript(scriptName(e, r.Args[1]))
+		r.Script = clientScript(s, caller, e, r.Args[1])
+	} else if e.Has(registry.LoadsScript) && len(r.Args) == 3 {
+		clientScript(s, caller, e, r.Args[2])
 	}
 	return nil
+}
+
+// clientScript returns a script's account, and tells that what the command shows of it.
+func clientScript(s *Snapshot, caller *Caller, e *registry.Entry, arg []byte) *budget.Script {
+	script := s.Budget.ClientScript(scriptName(e, arg), caller.Who)
+	if !e.Has(registry.NamesSHA|registry.NamesFunction) && !script.Described() {
+		script.Describe(arg, policy.HidesKeys(arg))
+	}
+	return script
 }
 
 func hasShortReply(e *registry.Entry, args [][]byte) bool {

@@ -32,8 +32,9 @@ type Snapshot struct {
 type Caller struct {
 	// Account is nil when there are no users, or before AUTH.
 	Account *access.User
-	// User names the account, and Name the connection.
-	User, Name string
+	policy.Client
+	// Rules are the snapshot's, for this user.
+	Rules *policy.Rules
 	// Cluster is set in front of one.
 	Cluster bool
 	// PubSubOnly is set for a RESP2 connection that has subscriptions.

@@ -19,7 +19,9 @@ import (
 const maxAsked = 1000
 
 var gateCommands = []*commands.Command{
-	{Name: "GATE.REPORT", Group: "admin", Summary: "Lists the policy findings, most frequent first."},
+	{Name: "GATE.REPORT", Group: "admin", Summary: "Lists the policy findings, the most pressing first; with FLEET, those of all sidecars."},
+	{Name: "GATE.FLEET", Group: "admin", Summary: "Lists the sidecars of the fleet."},
+	{Name: "GATE.KEYS", Group: "admin", Summary: "Lists the HOT or the BIG keys."},
 	{Name: "GATE.SCRIPTS", Group: "admin", Summary: "Lists each script's time against its budget."},
 }
 

@@ -20,7 +20,7 @@ const (
 
 func hello(c *Client, r *gate.Request) error {
 	users := c.Snapshot.Users
-	next, err := readHello(c.Identity, users, r.Args[1:])
+	next, err := readHello(c, r.Args[1:])
 	switch {
 	case err != nil:
 		return err
@@ -31,7 +31,9 @@ func hello(c *Client, r *gate.Request) error {
 	case next.Mode != c.Mode && c.Cache.On():
 		return errs.Bad("the protocol cannot change while CLIENT TRACKING is on")
 	}
-	c.Become(next)
+	if err := logIn(c, next); err != nil {
+		return err
+	}
 
 	w := &c.Out
 	w.Map(7)
@@ -47,7 +49,8 @@ func hello(c *Client, r *gate.Request) error {
 }
 
 // readHello returns the identity that the arguments of HELLO ask for.
-func readHello(id conn.Identity, users access.Users, args [][]byte) (conn.Identity, error) {
+func readHello(c *Client, args [][]byte) (conn.Identity, error) {
+	id := c.Identity
 	if len(args) == 0 {
 		return id, nil
 	}
@@ -63,7 +66,7 @@ func readHello(id conn.Identity, users access.Users, args [][]byte) (conn.Identi
 	for rest := args[1:]; len(rest) > 0 && err == nil; {
 		switch {
 		case catalog.Is(rest[0], "AUTH") && len(rest) >= 3:
-			id.Login, err = authenticate(users, rest[1], rest[2])
+			id.Login, err = authenticate(c, rest[1], rest[2])
 			rest = rest[3:]
 		case catalog.Is(rest[0], "SETNAME") && len(rest) >= 2:
 			id.Name, err = label("Client names", rest[1])
@@ -83,14 +86,15 @@ func protocolOf(mode upstream.Mode) int64 {
 }
 
 // authenticate returns the login of a user. Without users there is, as in Redis, a default one with any password.
-func authenticate(users access.Users, name, password []byte) (access.Login, error) {
+func authenticate(c *Client, name, password []byte) (access.Login, error) {
+	users := c.Snapshot.Users
 	if len(users) == 0 && string(name) == defaultUser {
 		return access.Login{}, nil
 	}
 	if user := users.Authenticate(name, password); user != nil {
 		return user.Login(), nil
 	}
-	return access.Login{}, errs.ErrWrongPass
+	return access.Login{}, c.RefuseLogin(name)
 }
 
 func auth(c *Client, r *gate.Request) error {
@@ -104,16 +108,29 @@ func auth(c *Client, r *gate.Request) error {
 	case len(r.Args) == 2:
 		name = []byte(defaultUser)
 	}
-	login, err := authenticate(users, name, password)
+	login, err := authenticate(c, name, password)
 	next := c.Identity
 	next.Login = login
 	return become(c, next, err)
 }
 
+// logIn makes an identity current, unless its user has all the connections that it may.
+func logIn(c *Client, next conn.Identity) error {
+	if user := c.Snapshot.Users.Of(next.Login); user != nil {
+		if err := c.Tenancy.Begin(c.Usage, user); err != nil {
+			return err
+		}
+	}
+	c.Become(next)
+	return nil
+}
+
 // become makes an identity current and answers OK, unless making it ended in err.
 func become(c *Client, next conn.Identity, err error) error {
 	if err == nil {
-		c.Become(next)
+		err = logIn(c, next)
+	}
+	if err == nil {
 		c.Out.Raw(resp.OK)
 	}
 	return err

@@ -152,6 +152,8 @@ func ownFields(c *Client) []stats.Field {
 		field("upstream_state", state),
 		field("upstream_masters", len(masters)),
 		field("budget_timing", timing),
-		flag("audit", cfg.Source.Audit),
+		flag("audit", cfg.Auditing()),
+		field("would_refuse", int(c.Report.WouldRefuse.Load())),
+		field("config_hash", c.Snapshot.Hash),
 	}
 }

@@ -86,7 +86,7 @@ var declared = []declaration{
 	command("HOST:", -1, anytime, refuseHTTP),
 	command("PING", -1, open|registry.WhileSubscribed|registry.Instant|registry.ChecksFeeds, ping),
 	command("ECHO", 2, open, echo),
-	command("SELECT", 2, open|registry.NotInMulti, selectDB),
+	command("SELECT", 2, open|registry.NotInMulti, selectDB).judgedAs(policy.Selects),
 	command("INFO", -1, open, info),
 	command("ACL|WHOAMI", 2, open, whoAmI),
 	command("COMMAND", -1, open, describeCommands),
@@ -114,19 +114,21 @@ var declared = []declaration{
 	command("WATCH", -2, registry.OfUpstream|registry.ForEveryone|registry.NotQueued|registry.Watches, watch),
 	command("UNWATCH", 1, open, unwatch),
 
-	command("SUBSCRIBE", -2, listening|registry.AheadOfExec, subscribe).onChannels(),
-	command("PSUBSCRIBE", -2, listening|registry.AheadOfExec|registry.NamesPatterns, subscribe).onChannels(),
-	command("SSUBSCRIBE", -2, listening|registry.NotInMulti, subscribeShard).onChannels(),
+	command("SUBSCRIBE", -2, listening|registry.AheadOfExec, subscribe).judgedAs(policy.Channels),
+	command("PSUBSCRIBE", -2, listening|registry.AheadOfExec|registry.NamesPatterns, subscribe).judgedAs(policy.Channels),
+	command("SSUBSCRIBE", -2, listening|registry.NotInMulti, subscribeShard).judgedAs(policy.Channels),
 	command("UNSUBSCRIBE", -1, leaving, subscribe),
 	command("PUNSUBSCRIBE", -1, leaving, subscribe),
-	command("SUNSUBSCRIBE", -1, leaving, subscribeShard).onChannels(),
+	command("SUNSUBSCRIBE", -1, leaving, subscribeShard).judgedAs(policy.Channels),
 
 	admin("SLOWLOG", -2, slowlog),
 	admin("CONFIG", -3, configSlowlog).only(namesSlowlog),
-	admin("GATE.REPORT", 1, gateReport),
-	admin("GATE.SCRIPTS", 1, gateScripts),
+	admin("GATE.REPORT", -1, gateReport),
+	admin("GATE.SCRIPTS", -1, gateScripts),
+	admin("GATE.FLEET", 1, gateFleet),
+	admin("GATE.KEYS", 2, gateKeys).with(registry.Privileged),
 
-	refusedWith("CLUSTER", -1, "This instance has cluster support disabled"),
+	refusedWith("CLUSTER", -1, "This instance has cluster support disabled").with(registry.ForClusters),
 	refusedWith("CLUSTER", -2, "unknown subcommand of CLUSTER: atomgate is a cluster of one node, and has only SLOTS, SHARDS, NODES, INFO, KEYSLOT and MYID").with(asNode),
 	command("CLUSTER|SLOTS", 2, asNode, atEndpoint(clusterSlots)),
 	command("CLUSTER|SHARDS", 2, asNode, atEndpoint(clusterShards)),
@@ -162,8 +164,8 @@ func refused(name, reason string) declaration {
 	return refusedWith(name, -1, strings.ReplaceAll(name, "|", " ")+" is not available through atomgate: "+reason)
 }
 
-func (d declaration) onChannels() declaration {
-	d.Rules = policy.Channels
+func (d declaration) judgedAs(traits policy.Traits) declaration {
+	d.Rules = traits
 	return d
 }
 

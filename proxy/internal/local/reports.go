@@ -1,8 +1,13 @@
 package local
 
 import (
+	"time"
+
+	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/keys"
 )
 
 func writeText(w *resp.Writer, name, value string) {
@@ -15,29 +20,56 @@ func writeInt(w *resp.Writer, name string, value int64) {
 	w.Int(value)
 }
 
-func gateReport(c *Client, _ *gate.Request) error {
-	w := &c.Out
+// asksFleet reads the option of a report.
+func asksFleet(r *gate.Request) (bool, error) {
+	if len(r.Args) > 2 || (len(r.Args) == 2 && !catalog.Is(r.Args[1], "FLEET")) {
+		return false, errs.Bad("the syntax is " + r.Entry.Name + " [FLEET]")
+	}
+	return len(r.Args) == 2, nil
+}
+
+func gateReport(c *Client, r *gate.Request) error {
 	findings := c.Report.Findings()
+	wide, err := asksFleet(r)
+	if wide {
+		findings, err = c.Fleet.Findings(c.Expired)
+	}
+	if err != nil {
+		return err
+	}
+	w := &c.Out
 	w.Array(len(findings))
 	for _, finding := range findings {
-		w.Map(6)
+		w.Map(10)
 		writeText(w, "rule", finding.Rule)
 		writeText(w, "command", finding.Command)
 		writeText(w, "keys", finding.Shape)
 		writeText(w, "who", finding.Who)
 		writeInt(w, "count", finding.Count)
 		writeText(w, "fix", finding.Fix)
+		writeText(w, "level", string(finding.Level))
+		writeInt(w, "age", finding.Age)
+		writeText(w, "user", finding.User)
+		w.String("globs")
+		w.Strings(finding.Globs...)
 	}
 	return nil
 }
 
-func gateScripts(c *Client, _ *gate.Request) error {
-	w := &c.Out
+func gateScripts(c *Client, r *gate.Request) error {
 	c.Meter.Flush()
 	scripts := c.Budget.Summaries()
+	wide, err := asksFleet(r)
+	if wide {
+		scripts, err = c.Fleet.Scripts(c.Expired)
+	}
+	if err != nil {
+		return err
+	}
+	w := &c.Out
 	w.Array(len(scripts))
 	for _, script := range scripts {
-		w.Map(8)
+		w.Map(10)
 		writeText(w, "script", script.Name)
 		writeText(w, "origin", string(script.Origin))
 		writeInt(w, "calls", script.Calls)
@@ -46,6 +78,49 @@ func gateScripts(c *Client, _ *gate.Request) error {
 		writeInt(w, "budget_us", script.Limit.Microseconds())
 		writeInt(w, "overruns", script.Overruns)
 		writeText(w, "state", script.State)
+		writeText(w, "owner", script.Owner)
+		writeText(w, "first_line", script.FirstLine)
+	}
+	return nil
+}
+
+func gateFleet(c *Client, _ *gate.Request) error {
+	members, err := c.Fleet.Members(c.Expired)
+	if err != nil {
+		return err
+	}
+	w := &c.Out
+	w.Array(len(members))
+	for _, member := range members {
+		w.Map(5)
+		writeText(w, "id", member.ID)
+		writeText(w, "version", member.Version)
+		writeText(w, "config_hash", member.Hash)
+		writeText(w, "mode", member.Mode)
+		writeInt(w, "age", int64(member.Age.Seconds()))
+	}
+	return nil
+}
+
+func gateKeys(c *Client, r *gate.Request) error {
+	var listed []keys.Key
+	var amount string
+	switch {
+	case catalog.Is(r.Args[1], "HOT"):
+		listed, amount = c.Keys.Hottest(time.Now()), "count"
+	case catalog.Is(r.Args[1], "BIG"):
+		listed, amount = c.Keys.Biggest(time.Now()), "bytes"
+	default:
+		return errs.Bad("the syntax is GATE.KEYS HOT or GATE.KEYS BIG")
+	}
+	w := &c.Out
+	w.Array(len(listed))
+	for _, key := range listed {
+		w.Map(4)
+		writeText(w, "key", key.Name)
+		writeInt(w, amount, key.Amount)
+		writeText(w, "command", key.Command)
+		writeText(w, "client", key.Client)
 	}
 	return nil
 }

@@ -14,6 +14,8 @@ type Metrics struct {
 
 	BudgetExceeded   *prometheus.CounterVec
 	PolicyViolations *prometheus.CounterVec
+	PolicyExempt     *prometheus.CounterVec
+	WouldRefuse      prometheus.Counter
 	QuotaDecisions   *prometheus.CounterVec
 	QuotaUnchecked   *prometheus.CounterVec
 	UnknownPlans     *prometheus.CounterVec
@@ -30,8 +32,17 @@ type Metrics struct {
 	UpstreamErrors   *prometheus.CounterVec
 	Reloads          *prometheus.CounterVec
 	ConfigRefused    prometheus.Gauge
+	ConfigInfo       *prometheus.GaugeVec
+	FleetErrors      prometheus.Counter
+	Users            Users
 
 	commands commandSet
+}
+
+// Users are the metrics that have the label user.
+type Users struct {
+	Commands, Slowed, Rejected, FailedLogins *prometheus.CounterVec
+	Clients                                  *prometheus.GaugeVec
 }
 
 // New registers all metrics.
@@ -56,6 +67,8 @@ func New(version string) *Metrics {
 		Registry:         registry,
 		BudgetExceeded:   counters("atomgate_budget_exceeded_total", "Calls that took longer than their budget inside Redis.", "script"),
 		PolicyViolations: counters("atomgate_policy_violations_total", "Commands that broke a policy rule.", "rule", "action"),
+		PolicyExempt:     counters("atomgate_policy_exempt_total", "Commands that broke a rule and were exempt from it.", "rule"),
+		WouldRefuse:      counters("atomgate_policy_would_refuse_total", "Commands that only an audit let pass.").WithLabelValues(),
 		QuotaDecisions:   counters("atomgate_quota_decisions_total", "Takes that a quota allowed or denied, or as a shadow would have denied.", "quota", "result"),
 		QuotaUnchecked:   counters("atomgate_quota_unchecked_total", "Takes and peeks that on_unavailable answered without Redis.", "quota", "result"),
 		UnknownPlans:     counters("atomgate_quota_unknown_plans_total", "Takes with a plan that none of their quotas lists.", "quota"),
@@ -80,7 +93,19 @@ func New(version string) *Metrics {
 			"kind", "dial", "link", "redirect", "refused"),
 		Reloads:       preset("atomgate_reloads_total", "Reloads of the config.", "result", "ok", "error"),
 		ConfigRefused: gauge("atomgate_config_refused", "Whether the last reload failed, which leaves an earlier config in force."),
+		ConfigInfo: auto.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "atomgate_config_info", Help: "Always 1. The hash covers the settings that the sidecars of one Redis must agree on.",
+		}, []string{"hash", "fleet", "mode"}),
+		FleetErrors: counters("atomgate_fleet_errors_total", "Summaries that could not be written to Redis.").WithLabelValues(),
+		Users: Users{
+			Commands:     counters("atomgate_user_commands_total", "Commands that a user sent.", "user"),
+			Slowed:       counters("atomgate_user_slowed_seconds_total", "Time that a user's connections waited for max_rate.", "user"),
+			Rejected:     counters("atomgate_user_rejected_total", "Logins that a user's max_clients refused.", "user"),
+			FailedLogins: counters("atomgate_failed_logins_total", "Logins with a wrong name or password.", "user"),
+			Clients:      auto.NewGaugeVec(prometheus.GaugeOpts{Name: "atomgate_user_clients", Help: "A user's connections."}, []string{"user"}),
+		},
 	}
+	m.Users.FailedLogins.WithLabelValues("(unknown)")
 	auto.NewGauge(prometheus.GaugeOpts{
 		Name: "atomgate_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},
 	}).Set(1)

@@ -2,18 +2,17 @@
 package policy
 
 import (
-	"bytes"
-	"strings"
+	"cmp"
+	"maps"
 
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/errs"
-	"github.com/atomgate/atomgate/internal/glob"
-	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 )
 
 // Traits is what the rules need to know of a command.
-type Traits uint16
+type Traits uint32
 
 // The traits.
 const (
@@ -27,228 +26,156 @@ const (
 	Gets
 	Sets
 	Deletes
-	// Expires marks the commands that change only an expiry.
+	// Expires marks the commands that change only an expiry, Counts those that add to a number, and Tests EXISTS.
 	Expires
+	Counts
+	Tests
+	// These read and replace a hash's field, or a member's score.
+	GetsField
+	SetsField
+	GetsScore
+	SetsScore
+	Selects
 )
+
+// Client is who sent a command.
+type Client struct {
+	// User is "" without users. Who is as in finding.Kind.
+	User, Who string
+}
 
 // Use is one command as the rules see it.
 type Use struct {
 	Command string
 	Traits  Traits
 	Args    [][]byte
-	Keys    *catalog.Keys
-	// Who is the user, or else the client's name.
-	Who string
+	Keys    [][]byte
+	// Written are those of Keys that it may change.
+	Written [][]byte
+	Client
 	// Cluster makes cross_slot refuse whatever its mode.
 	Cluster bool
 	// InTransaction is set after MULTI, and for WATCH. Anchor is then the transaction's first key, if it has one.
 	InTransaction bool
 	Anchor        []byte
+	Trail         *Trail
+}
+
+func (u *Use) firstKey() []byte {
+	if len(u.Keys) == 0 {
+		return nil
+	}
+	return u.Keys[0]
 }
 
 type rule struct {
 	name string
-	mode config.Mode
+	// mode is that of the config, which an audit does not change.
+	mode       config.Mode
+	exemptions []exemption
 }
 
-// Rules is the policy of one configuration.
-type Rules struct {
-	crossSlot, keyLayout, managedKey, dangerous, rawScript, inlineLimit, lockWithoutTTL, readModifyWrite rule
+func (r *rule) on() bool { return r.mode != config.Off }
 
+// Rules is the policy of one configuration, for one user or for all others.
+type Rules struct {
+	crossSlot, keyLayout, managedKey, dangerous, rawScript, inlineLimit, lockWithoutTTL rule
+	readModifyWrite, oneServer, bigValue, slowCommand                                   rule
+
+	audit  bool
 	allow  []string
 	advise Adviser
 	report *Report
+	// byUser is in the order of the config's users.
+	byUser []*Rules
 }
 
-// Adviser says whether atomgate manages a key, and what to do in place of changing it, or only its expiry.
-type Adviser func(key []byte, expires bool) (fix string, managed bool)
+// Adviser says what to do in place of changing a key, or only its expiry, with <id> for its id. It says nothing unless atomgate manages the key.
+type Adviser func(key []byte, expires bool) (advice, id string)
 
 // New returns the rules of cfg.
 func New(cfg *config.Config, advise Adviser, report *Report) *Rules {
-	named := func(name string, mode config.Mode) rule {
-		if mode == config.Deny && cfg.Source.Audit {
-			mode = config.Warn
+	with := func(changed map[string]config.Mode) *Rules {
+		modes := cfg.Policy.Modes()
+		maps.Copy(modes, changed)
+		named := func(name string) rule { return rule{name, modes[name], exemptionsOf(cfg.Policy.Exempt, name)} }
+		return &Rules{
+			crossSlot: named("cross_slot"), keyLayout: named("key_layout"), managedKey: named("managed_key"),
+			dangerous: named("dangerous"), rawScript: named("raw_script"), inlineLimit: named("inline_limit"),
+			lockWithoutTTL: named("lock_without_ttl"), readModifyWrite: named("read_modify_write"),
+			oneServer: named("one_server"), bigValue: named("big_value"), slowCommand: named("slow_command"),
+			audit: cfg.Auditing(), allow: cfg.Keys.Allow, advise: advise, report: report,
 		}
-		return rule{name, mode}
 	}
-	modes := cfg.Policy
-	return &Rules{
-		crossSlot:       named("cross_slot", modes.CrossSlot),
-		keyLayout:       named("key_layout", modes.KeyLayout),
-		managedKey:      named("managed_key", modes.ManagedKey),
-		dangerous:       named("dangerous", modes.Dangerous),
-		rawScript:       named("raw_script", modes.RawScript),
-		inlineLimit:     named("inline_limit", modes.InlineLimit),
-		lockWithoutTTL:  named("lock_without_ttl", modes.LockWithoutTTL),
-		readModifyWrite: named("read_modify_write", modes.ReadModifyWrite),
-		allow:           cfg.Keys.Allow, advise: advise, report: report,
+	rules := with(nil)
+	for _, user := range cfg.Users {
+		rules.byUser = append(rules.byUser, with(user.Policy))
 	}
+	return rules
 }
 
-func (r rule) on() bool { return r.mode != config.Off }
+// For returns the rules of the user that has this place in the config.
+func (r *Rules) For(user int) *Rules { return r.byUser[user] }
 
-// violate records a broken rule, and returns the refusal if the rule denies.
-func (r *Rules) violate(broken rule, u *Use, key []byte, cause, fix string) error {
-	r.report.add(broken, u, key, fix)
-	if broken.mode == config.Deny {
-		return errs.Policy(broken.name, cause, fix)
+// breach is how one use broke a rule.
+type breach struct {
+	key []byte
+	// advice is for the report, and names no key. fix, if set, says the same to the client in its own terms.
+	cause, advice, fix string
+	// level is that of a rule which only warns, if not finding.Warning.
+	level finding.Level
+}
+
+// violate records a broken rule, and returns the refusal if the use may not run.
+func (r *Rules) violate(broken *rule, u *Use, b breach) error {
+	exempt := false
+	for i := range broken.exemptions {
+		exempt = exempt || broken.exemptions[i].fits(u)
+	}
+	if r.record(broken, u, b, exempt, nil) {
+		return errs.Policy(broken.name, b.cause, cmp.Or(b.fix, b.advice))
 	}
 	return nil
 }
 
-// Check applies the rules for ordinary commands, and for keys that a caller gave as they are.
-func (r *Rules) Check(u *Use) error {
-	if u.Traits&(Dangerous|RawScript|Sets) != 0 {
-		if err := r.checkCommand(u); err != nil {
-			return err
-		}
-	}
-	if u.Traits&Channels == 0 {
-		if err := r.checkKeys(u); err != nil {
-			return err
-		}
-	}
-	return r.CheckSlots(u)
-}
-
-func (r *Rules) checkCommand(u *Use) error {
-	var key []byte
-	if len(u.Keys.All) > 0 {
-		key = u.Keys.All[0]
-	}
+// record reports whether the use is refused. earlier covers the keys of its transaction so far.
+func (r *Rules) record(broken *rule, u *Use, b breach, exempt bool, earlier []string) (refused bool) {
+	level := cmp.Or(b.level, finding.Warning)
 	switch {
-	case u.Traits&Dangerous != 0 && r.dangerous.on():
-		fix := "run it on Redis directly"
-		if u.Command == "KEYS" {
-			fix = "use SCAN 0 MATCH " + errs.Printable(u.Args[1])
-		} else if strings.HasPrefix(u.Command, "FLUSH") {
-			fix = "use SCAN and UNLINK on your own keys"
-		}
-		return r.violate(r.dangerous, u, key, strings.ReplaceAll(u.Command, "|", " ")+" can stall, change or expose the whole server", fix)
-	case u.Traits&RawScript != 0 && r.rawScript.on():
-		return r.violate(r.rawScript, u, key, u.Command+" can touch keys that it does not declare",
-			"use a built-in command, or have the script added under commands in the config")
-	case u.Traits&Sets != 0 && r.lockWithoutTTL.on():
-		if ifAbsent, expires := setOptions(u); ifAbsent && !expires {
-			return r.violate(r.lockWithoutTTL, u, key, errs.Quote(key)+" would stay locked for ever if its holder died",
-				"use LOCK.ACQUIRE "+idIn(key)+" token 30s")
-		}
+	case exempt:
+		level = finding.Exempt
+	case broken.mode == config.Deny:
+		level = finding.Refused
+		refused = !r.audit
 	}
-	return nil
+	f := newFinding(level, broken.name, u, b)
+	if level == finding.Exempt || level == finding.Refused {
+		f.Globs = cover(earlier, u.Keys)
+	}
+	r.report.add(f, refused)
+	return refused
 }
 
-func setOptions(u *Use) (ifAbsent, expires bool) {
-	if u.Command != "SET" {
-		return u.Command == "SETNX", u.Command != "SETNX"
-	}
-	for _, arg := range u.Args[3:] {
-		ifAbsent = ifAbsent || catalog.Is(arg, "NX")
-		expires = expires || catalog.Is(arg, "EX") || catalog.Is(arg, "PX") || catalog.Is(arg, "EXAT") || catalog.Is(arg, "PXAT")
-	}
-	return ifAbsent, expires
+func newFinding(level finding.Level, rule string, u *Use, b breach) finding.Finding {
+	kind := finding.Kind{Level: level, Rule: rule, Command: u.Command, Shape: finding.Shape(b.key), Who: u.Who, User: u.User}
+	return finding.Finding{Kind: kind, Fix: b.advice}
 }
 
-func (r *Rules) checkKeys(u *Use) (err error) {
-	for i := 0; i < len(u.Keys.All) && err == nil && r.keyLayout.on(); i++ {
-		key := u.Keys.All[i]
-		if open := bytes.IndexByte(key, '{'); open >= 0 && open+1 < len(key) && key[open+1] == '}' {
-			err = r.violate(r.keyLayout, u, key, errs.Quote(key)+" has an empty hash tag, which a cluster ignores",
-				"put the id in it, as in "+errs.Quote(bytes.Replace(key, []byte("{}"), []byte("{id}"), 1)))
-		} else if len(r.allow) > 0 && !glob.MatchAny(r.allow, key) {
-			err = r.violate(r.keyLayout, u, key, errs.Quote(key)+" is outside keys.allow",
-				"use a key that matches "+strings.Join(r.allow, " or ")+r.allowedLike(key))
+func cover(globs []string, keys [][]byte) []string {
+	for _, key := range keys {
+		// A config takes no empty glob.
+		globs = finding.Cover(globs, cmp.Or(finding.Shape(key), "*"))
+	}
+	return globs
+}
+
+func has(args [][]byte, words ...string) bool {
+	for _, arg := range args {
+		for _, word := range words {
+			if catalog.Is(arg, word) {
+				return true
+			}
 		}
 	}
-	for i := 0; i < len(u.Keys.Written) && err == nil && r.managedKey.on(); i++ {
-		key := u.Keys.Written[i]
-		if fix, managed := r.advise(key, u.Traits&Expires != 0); managed {
-			err = r.violate(r.managedKey, u, key, u.Command+" would change "+errs.Quote(key)+", which atomgate manages", fix)
-		}
-	}
-	return err
-}
-
-// allowedLike offers a key that keys.allow takes, made of the parts of one that it does not.
-func (r *Rules) allowedLike(key []byte) string {
-	for _, pattern := range r.allow {
-		offer := []byte(pattern)
-		for _, part := range bytes.SplitN(key, []byte(":"), strings.Count(pattern, "*")) {
-			offer = bytes.Replace(offer, []byte("*"), part, 1)
-		}
-		if !r.manages(offer) && !bytes.ContainsAny(offer, "*?") && glob.Match(pattern, offer) {
-			return ", such as " + errs.Quote(offer)
-		}
-	}
-	return ""
-}
-
-// CheckSlots applies cross_slot.
-func (r *Rules) CheckSlots(u *Use) error {
-	keys := u.Keys.All
-	switch {
-	case len(keys) == 0, len(keys) == 1 && u.Anchor == nil, u.Traits&Splits != 0 && !u.InTransaction, !r.crossSlot.on() && !u.Cluster:
-		return nil
-	}
-	first, other := keys[0], keys[keyslot.Stray(keys)]
-	if u.Anchor != nil && keyslot.Of(u.Anchor) != keyslot.Of(first) {
-		first, other = u.Anchor, first
-	} else if bytes.Equal(first, other) {
-		return nil
-	}
-	broken := r.crossSlot
-	if u.Cluster {
-		broken.mode = config.Deny
-	}
-	fix := r.slotFix(first, other)
-	r.report.add(broken, u, other, fix)
-	if broken.mode == config.Deny {
-		return errs.CrossSlot(first, other, fix)
-	}
-	return nil
-}
-
-func (r *Rules) manages(key []byte) bool {
-	_, managed := r.advise(key, false)
-	return managed
-}
-
-// slotFix never renames a key that atomgate builds.
-func (r *Rules) slotFix(a, b []byte) string {
-	if r.manages(b) {
-		a, b = b, a
-	}
-	switch {
-	case r.manages(b):
-		return "atomgate builds both from their ids, so send their commands apart, as in a pipeline"
-	case r.manages(a):
-		return "give the other that key's hash tag, as in " + errs.Quote("{"+string(keyslot.Tag(a))+"}:"+strings.NewReplacer("{", "", "}", "").Replace(string(b)))
-	}
-	return errs.CrossSlotFix(a, b)
-}
-
-// WatchesInlineLimits reports whether inline_limit is on.
-func (r *Rules) WatchesInlineLimits() bool { return r.inlineLimit.on() }
-
-// CheckInlineLimit applies inline_limit to a take whose caller chose the limit of a quota.
-func (r *Rules) CheckInlineLimit(u *Use, quota string) error {
-	if !r.inlineLimit.on() {
-		return nil
-	}
-	return r.violate(r.inlineLimit, u, u.Keys.All[0], "quota '"+quota+"' is not declared, so its limit would be the caller's choice",
-		"declare quotas."+quota+" in the config, and leave out the limit and window")
-}
-
-// CheckInlineMax applies inline_limit to a caller that chose how many may hold a semaphore.
-func (r *Rules) CheckInlineMax(u *Use) error {
-	return r.violate(r.inlineLimit, u, u.Keys.All[0], "this semaphore is not declared, so its MAX would be the caller's choice",
-		"declare it under semaphores in the config, and leave out MAX")
-}
-
-// idIn guesses the id in a key, to show a fix in the caller's own terms.
-func idIn(key []byte) string {
-	id := keyslot.Tag(key)
-	if colon := bytes.IndexByte(key, ':'); len(id) == len(key) && colon >= 0 && colon < len(key)-1 {
-		id = key[colon+1:]
-	}
-	return errs.Printable(id)
+	return false
 }

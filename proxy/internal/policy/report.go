@@ -1,107 +1,89 @@
 package policy
 
 import (
-	"bytes"
-	"cmp"
-	"hash/maphash"
 	"log/slog"
-	"slices"
 	"sync"
-
-	"github.com/prometheus/client_golang/prometheus"
+	"sync/atomic"
+	"time"
 
 	"github.com/atomgate/atomgate/config"
-	"github.com/atomgate/atomgate/internal/errs"
-	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/internal/finding"
+	"github.com/atomgate/atomgate/proxy/internal/metrics"
 )
 
 // maxFindings bounds the report. Past it, new findings are counted under their rule and command alone.
 const maxFindings = 1000
 
-// Kind is what makes two violations the same finding.
-type Kind struct{ Rule, Command, Shape, Who string }
-
-// Finding is one line of the report. Fix is worded for the first key that was seen.
-type Finding struct {
-	Kind
-	Count int64
-	Fix   string
-}
-
 // Report gathers violations. It outlives reloads.
 type Report struct {
-	log        *slog.Logger
-	violations *prometheus.CounterVec
-	locks      handLocks
+	log     *slog.Logger
+	metrics *metrics.Metrics
+	shared  *sharedTrail
+	// WouldRefuse counts the uses that only an audit let pass.
+	WouldRefuse atomic.Int64
 
 	mu       sync.Mutex
-	findings map[Kind]*Finding
+	findings map[finding.Kind]*line
 }
 
-// NewReport returns an empty report, which also counts in violations and logs each new finding.
-func NewReport(log *slog.Logger, violations *prometheus.CounterVec) *Report {
-	return &Report{log: log, violations: violations, locks: handLocks{seed: maphash.MakeSeed()}, findings: map[Kind]*Finding{}}
+type line struct {
+	finding.Finding
+	last time.Time
 }
 
-// Warn records a finding of a rule that has no setting.
-func (r *Report) Warn(name string, u *Use, key []byte, fix string) {
-	r.add(rule{name, config.Warn}, u, key, fix)
+// NewReport returns an empty report, which also counts in the metrics and logs each new finding.
+func NewReport(log *slog.Logger, m *metrics.Metrics) *Report {
+	return &Report{log: log, metrics: m, shared: new(sharedTrail), findings: map[finding.Kind]*line{}}
 }
 
-func (r *Report) add(broken rule, u *Use, key []byte, fix string) {
-	r.violations.WithLabelValues(broken.name, string(broken.mode)).Inc()
-	kind := Kind{broken.name, u.Command, shapeOf(key), u.Who}
+func (r *Report) count(f finding.Finding, refused bool) (action config.Mode) {
+	switch {
+	case f.Level == finding.Exempt:
+		r.metrics.PolicyExempt.WithLabelValues(f.Rule).Inc()
+		return config.Off
+	case refused:
+		action = config.Deny
+	case f.Level == finding.Refused:
+		r.metrics.WouldRefuse.Inc()
+		r.WouldRefuse.Add(1)
+		fallthrough
+	default:
+		action = config.Warn
+	}
+	r.metrics.PolicyViolations.WithLabelValues(f.Rule, string(action)).Inc()
+	return action
+}
+
+func (r *Report) add(f finding.Finding, refused bool) {
+	action := r.count(f, refused)
 	r.mu.Lock()
-	if r.findings[kind] == nil && len(r.findings) >= maxFindings {
-		kind.Shape, kind.Who = "(more)", ""
+	if r.findings[f.Kind] == nil && len(r.findings) >= maxFindings {
+		f.Shape, f.Who = "(more)", ""
 	}
-	finding := r.findings[kind]
-	isNew := finding == nil
+	known := r.findings[f.Kind]
+	isNew := known == nil
 	if isNew {
-		finding = &Finding{Kind: kind, Fix: fix}
-		r.findings[kind] = finding
+		known = &line{Finding: f}
+		r.findings[f.Kind] = known
 	}
-	finding.Count++
+	known.Count++
+	known.last = time.Now()
+	known.Globs = finding.Cover(known.Globs, f.Globs...)
 	r.mu.Unlock()
-	if isNew {
-		r.log.Warn("new policy finding", "rule", kind.Rule, "action", broken.mode, "command", kind.Command, "keys", kind.Shape, "who", kind.Who, "fix", fix)
+	if isNew && action != config.Off {
+		r.log.Warn("new policy finding", "rule", f.Rule, "action", action, "command", f.Command, "keys", f.Shape, "who", f.Who, "fix", f.Fix)
 	}
 }
 
-// Findings lists the findings, most frequent first.
-func (r *Report) Findings() []Finding {
+// Findings lists the findings, the most pressing first.
+func (r *Report) Findings() []finding.Finding {
 	r.mu.Lock()
-	all := make([]Finding, 0, len(r.findings))
-	for _, finding := range r.findings {
-		all = append(all, *finding)
+	all := make([]finding.Finding, 0, len(r.findings))
+	for _, known := range r.findings {
+		f := known.Finding
+		f.Age = int64(time.Since(known.last).Seconds())
+		all = append(all, f)
 	}
 	r.mu.Unlock()
-	slices.SortFunc(all, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Command, b.Command),
-			cmp.Compare(a.Shape, b.Shape), cmp.Compare(a.Who, b.Who))
-	})
-	return all
-}
-
-// shapeOf hides what varies in a key: its hash tag, or else all after its first colon, and every part with a digit.
-func shapeOf(key []byte) string {
-	if key == nil {
-		return ""
-	}
-	key = key[:min(len(key), 256)]
-	if tag := keyslot.Tag(key); len(tag) < len(key) {
-		open := bytes.IndexByte(key, '{') + 1
-		key = slices.Concat(key[:open], []byte("*"), key[open+len(tag):])
-	} else if prefix, _, ok := bytes.Cut(key, []byte(":")); ok {
-		key = slices.Concat(prefix, []byte(":*"))
-	}
-	parts := bytes.Split(key, []byte(":"))
-	for i, part := range parts {
-		if digit := bytes.IndexAny(part, "0123456789"); digit >= 0 && len(parts) == 1 {
-			parts[i] = slices.Concat(part[:digit], []byte("*"))
-		} else if digit >= 0 && i > 0 {
-			parts[i] = []byte("*")
-		}
-	}
-	return errs.Printable(bytes.Join(parts, []byte(":")))
+	return finding.Merge(all)
 }

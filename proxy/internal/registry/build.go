@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/atomgate/atomgate/commands"
@@ -65,6 +66,10 @@ func relayed(name string, command *catalog.Command) *Entry {
 	e := &Entry{Facts: knownOf(name, command.Writes), Kind: Relayed, Redis: command}
 	e.Arity = command.Arity
 	e.Categories = command.Categories
+	onData := command.Writes || command.ReadOnly
+	if onData && slices.Contains(e.Categories, "@slow") && !slices.Contains(quick, name) && e.Rules&policy.RawScript == 0 {
+		e.Flags |= MayBeSlow
+	}
 	if command.NoMulti {
 		e.Flags |= NotInMulti
 	}

@@ -62,6 +62,8 @@ const (
 	OfUpstream
 	// OfOneNode commands exist only where the sidecar presents itself as a cluster of one node.
 	OfOneNode
+	// ForClusters marks a command that a single server refuses too.
+	ForClusters
 	// Unconfirmed marks a name that the upstream's table lacks, which proves nothing until that table has come.
 	Unconfirmed
 	// Scripting commands, and their subcommands, need an upstream that runs clients' scripts.
@@ -70,6 +72,10 @@ const (
 	NamesSHA
 	// NamesFunction marks a script command that names a function.
 	NamesFunction
+	// LoadsScript gives Redis a script's text.
+	LoadsScript
+	// MayBeSlow marks an ordinary command whose time grows with what Redis holds.
+	MayBeSlow
 	// FlushesScripts empties Redis's script cache.
 	FlushesScripts
 	// ShortReply commands have a reply of a few bytes, whatever Redis holds. ShortWithoutGet ones have unless they are given GET.

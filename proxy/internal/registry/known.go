@@ -22,13 +22,23 @@ var known = map[string]Facts{
 	"PSETEX": {Rules: policy.Sets},
 	"SETNX":  {Rules: policy.Sets},
 
+	"INCR":   {Rules: policy.Counts},
+	"INCRBY": {Rules: policy.Counts},
+	"DECR":   {Rules: policy.Counts},
+	"DECRBY": {Rules: policy.Counts},
+	"HGET":   {Rules: policy.GetsField},
+	"HSET":   {Rules: policy.SetsField},
+	"HMSET":  {Rules: policy.SetsField},
+	"ZSCORE": {Rules: policy.GetsScore},
+	"ZADD":   {Rules: policy.SetsScore},
+
 	"EXPIRE":    {Rules: policy.Expires},
 	"PEXPIRE":   {Rules: policy.Expires},
 	"EXPIREAT":  {Rules: policy.Expires},
 	"PEXPIREAT": {Rules: policy.Expires},
 
 	"MGET":   {Rules: policy.Splits, Fanout: Fanout{Scope: BySlot, Join: InKeyOrder}},
-	"EXISTS": {Rules: policy.Splits, Fanout: counted},
+	"EXISTS": {Rules: policy.Splits | policy.Tests, Fanout: counted},
 	"TOUCH":  {Rules: policy.Splits, Fanout: counted},
 	"DEL":    {Rules: policy.Splits | policy.Deletes, Fanout: counted},
 	"UNLINK": {Rules: policy.Splits | policy.Deletes, Fanout: counted},
@@ -52,7 +62,7 @@ var known = map[string]Facts{
 	"FCALL_RO":   {Rules: policy.RawScript, Flags: Scripting | NamesFunction},
 
 	"SCRIPT":           {Flags: Scripting},
-	"SCRIPT|LOAD":      {Fanout: everyOne},
+	"SCRIPT|LOAD":      {Flags: LoadsScript, Fanout: everyOne},
 	"SCRIPT|FLUSH":     {Rules: policy.Dangerous, Flags: FlushesScripts, Fanout: everyOne},
 	"SCRIPT|KILL":      {Fanout: anyOne},
 	"SCRIPT|EXISTS":    {Fanout: Fanout{Scope: EveryMaster, Join: AndEach, Asks: true}},
@@ -82,6 +92,9 @@ var (
 		HLEN HEXISTS HSTRLEN SCARD SISMEMBER SMISMEMBER SINTERCARD ZCARD ZCOUNT ZLEXCOUNT ZSCORE ZMSCORE ZRANK ZREVRANK
 		XLEN PFCOUNT GEODIST DBSIZE TIME PUBLISH SPUBLISH SCRIPT|LOAD SCRIPT|EXISTS SCRIPT|FLUSH`)
 )
+
+// quick are the commands that Redis calls @slow, although their time does not grow with what it holds.
+var quick = strings.Fields(`SET SETEX PSETEX MSET MSETNX PUBLISH SPUBLISH RPOPLPUSH LMOVE`)
 
 // knownOf returns the facts of an upstream's command, by its upper-case name.
 func knownOf(name string, writes bool) Facts {

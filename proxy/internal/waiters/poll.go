@@ -13,6 +13,8 @@ import (
 const (
 	// pollEvery bounds how late a waiter learns of a change that nobody announced.
 	pollEvery = 200 * time.Millisecond
+	// stalledAfter is a gap between polls in which Redis may have taken this sidecar's waiters for dead.
+	stalledAfter = 3 * pollEvery
 	// keysAtOnce keeps one question short.
 	keysAtOnce = 256
 )
@@ -21,19 +23,31 @@ const (
 func (r *Room) Poll(ctx context.Context) {
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
-	for {
+	for last := time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
+		stalled := time.Since(last) > stalledAfter
+		last = time.Now()
 		for db, waiters := range r.watchers() {
+			if stalled {
+				wakeAll(waiters)
+				continue
+			}
 			mode := upstream.Mode{DB: db}
 			if !r.up.Cluster() {
 				waiters = r.sift(mode, waiters)
 			}
 			r.askEach(mode, waiters)
 		}
+	}
+}
+
+func wakeAll(waiters []*waiter) {
+	for _, w := range waiters {
+		nudge(w.wake)
 	}
 }
 

@@ -4,6 +4,7 @@ package waiters
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync/atomic"
@@ -108,8 +109,19 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 		err = errs.Unavailable("atomgate is shutting down")
 	case unblockedWithError.Load():
 		err = errs.ErrUnblocked
+	case errors.Is(ctx.Err(), context.DeadlineExceeded) && !last.Failed():
+		return w.lastLook(last)
 	}
 	return last, err
+}
+
+// lastLook finds a hold that an earlier send of the same token has won meanwhile, through another sidecar.
+func (w *wait) lastLook(last call.Call) (call.Call, error) {
+	look, err := w.tryOnce(w.Reacquire)
+	if err == nil && look.Failed() {
+		return last, nil
+	}
+	return look, err
 }
 
 func (w *wait) tryInTurn(ctx context.Context, waiter *waiter) (last call.Call, gaveUp bool, err error) {

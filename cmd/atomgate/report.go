@@ -1,0 +1,136 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/finding"
+)
+
+type reportCmd struct {
+	URL      string `placeholder:"URL" env:"ATOMGATE_URL" default:"redis://127.0.0.1:6380" help:"The sidecar, as redis://[USER:PASSWORD@]HOST:PORT. Default redis://127.0.0.1:6380."`
+	Fleet    bool   `help:"Report on every sidecar of its fleet."`
+	JSON     bool   `name:"json" xor:"form" help:"Print JSON."`
+	Baseline bool   `xor:"form" help:"Print a policy section whose exemptions let the audited traffic pass."`
+}
+
+func (c reportCmd) Run() error {
+	findings, err := c.fetch()
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		out := json.NewEncoder(os.Stdout)
+		out.SetEscapeHTML(false)
+		out.SetIndent("", "  ")
+		return out.Encode(findings)
+	case c.Baseline:
+		return printBaseline(os.Stdout, findings)
+	}
+	return printFindings(os.Stdout, findings)
+}
+
+func (c reportCmd) fetch() ([]finding.Finding, error) {
+	options, err := redis.ParseURL(c.URL)
+	if err != nil { // The error would show the password.
+		return nil, errors.New("--url must be the sidecar's, as redis://[USER:PASSWORD@]HOST:PORT, rediss://... or unix:///PATH")
+	}
+	options.Protocol = 2
+	options.ReadTimeout = 30 * time.Second
+	options.MaxRetries, options.DialerRetries = -1, 1
+	client := redis.NewClient(options)
+	defer func() { _ = client.Close() }()
+	var reply *redis.Cmd
+	if c.Fleet {
+		reply = client.Do(context.Background(), "GATE.REPORT", "FLEET")
+	} else {
+		reply = client.Do(context.Background(), "GATE.REPORT")
+	}
+	findings, err := decodeFindings(reply)
+	if err != nil {
+		return nil, fmt.Errorf("no report from a sidecar at %s: %w", options.Addr, err)
+	}
+	return findings, nil
+}
+
+// decodeFindings goes by way of JSON, whose names a finding's fields have.
+func decodeFindings(reply *redis.Cmd) ([]finding.Finding, error) {
+	var rows [][]json.RawMessage
+	if err := errors.Join(reply.Err(), recode(reply, &rows)); err != nil {
+		return nil, err
+	}
+	findings := make([]finding.Finding, len(rows))
+	for i, row := range rows {
+		var fields []string
+		for at := 1; at < len(row); at += 2 {
+			fields = append(fields, string(row[at-1])+":"+string(row[at]))
+		}
+		if err := json.Unmarshal([]byte("{"+strings.Join(fields, ",")+"}"), &findings[i]); err != nil {
+			return nil, err
+		}
+		if findings[i].Level == "" {
+			return nil, errors.New("it is of an older release; upgrade it, or send it GATE.REPORT")
+		}
+	}
+	return findings, nil
+}
+
+func recode(reply *redis.Cmd, rows *[][]json.RawMessage) error {
+	text, err := json.Marshal(reply.Val())
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, rows)
+}
+
+var headings = map[finding.Level]string{
+	finding.Refused:     "Refused when the policy is enforced",
+	finding.Unsupported: "Refused whatever the policy says",
+	finding.Race:        "Races that can lose data",
+	finding.Warning:     "Warnings",
+	finding.Note:        "Often harmless",
+	finding.Exempt:      "Exempt",
+}
+
+func printFindings(out io.Writer, findings []finding.Finding) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	var lines strings.Builder
+	var refused int64
+	var level finding.Level
+	for _, f := range findings {
+		if f.Level != level {
+			level = f.Level
+			fmt.Fprintf(&lines, "\n%s\n  COUNT\tLAST\tRULE\tCOMMAND\tKEYS\tWHO\tFIX\n", headings[level])
+		}
+		if level == finding.Refused {
+			refused += f.Count
+		}
+		fmt.Fprintf(&lines, "  %d\t%v ago\t%s\t%s\t%s\t%s\t%s\n",
+			f.Count, time.Duration(f.Age)*time.Second, f.Rule, f.Command, orDash(f.Shape), orDash(f.Who), f.Fix)
+	}
+	_, err := fmt.Fprintf(table, "Findings: %d. Commands that enforcing refuses: %d.\n%s", len(findings), refused, &lines)
+	return errors.Join(err, table.Flush())
+}
+
+func orDash(text string) string { return cmp.Or(text, "-") }
+
+func printBaseline(out io.Writer, findings []finding.Finding) error {
+	type section struct {
+		Exempt []config.Exemption `yaml:"exempt"`
+	}
+	encoder := yaml.NewEncoder(out)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(map[string]section{"policy": {finding.Baseline(findings)}}), encoder.Close())
+}

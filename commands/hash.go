@@ -1,0 +1,57 @@
+package commands
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/atomgate/atomgate/config"
+)
+
+// Hash stands for all that gives stored data its meaning, on which the sidecars of one Redis must agree.
+// It goes by what the settings come to, and not by how they were written.
+func (t *Table) Hash() string {
+	var terms strings.Builder
+	add := func(line string) { terms.WriteString(line + "\n") }
+	for _, family := range t.layout.families {
+		add(family.shape.text)
+	}
+	add(fmt.Sprint("holds ", t.locks.MaxTTL, t.locks.Replicas, " receipts ", t.receiptTTL))
+	for _, name := range t.quotaNames {
+		add(t.quotas[name].terms())
+	}
+	for _, b := range t.boards {
+		add(b.terms())
+	}
+	for _, semaphore := range t.semaphores {
+		add(fmt.Sprintf("semaphore %q %d", semaphore.Match, *semaphore.Max))
+	}
+	add(strings.Join(slices.Sorted(slices.Values(t.customTerms)), "\n"))
+	hash := fingerprint([]byte(terms.String()))
+	return string(hash[:12])
+}
+
+func (q *quota) terms() string {
+	var parts []string
+	for _, part := range q.parts {
+		parts = append(parts, part.name)
+	}
+	unavailable := map[Outcome]string{UncheckedAllowed: "allow", UncheckedDenied: "deny"}[q.unavailable]
+	return fmt.Sprintf("quota %s %s %d %s %v %s %v %s", q.name, q.algorithm.name, q.limit, q.window, q.plans, q.appendTraits(nil), parts, unavailable)
+}
+
+func (b *board) terms() string {
+	terms := fmt.Sprintf("board %q %t %t %t %t %d", b.match, b.asc, b.shared, b.first, b.data, b.maxSize)
+	if b.periods != nil {
+		terms += fmt.Sprint(" ", window{calendar: b.periods}, " ", b.keep)
+	}
+	if b.grace != nil {
+		terms += fmt.Sprint(" ", *b.grace)
+	}
+	return terms
+}
+
+func customTerms(name string, cfg config.Command, source string) string {
+	lua := strings.TrimSpace(strings.ReplaceAll(source, "\r\n", "\n"))
+	return fmt.Sprintf("command %s %q %q %v %v %q", name, cfg.Args, cfg.Keys, cfg.Takes, cfg.Holds, lua)
+}

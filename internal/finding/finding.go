@@ -1,0 +1,89 @@
+// Package finding is the lines of a report, as sidecars keep and share them and as the report command reads them.
+package finding
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Level says how much a finding matters.
+type Level string
+
+// The levels.
+const (
+	// Refused uses are those that the policy refuses, or would without the audit.
+	Refused Level = "refused"
+	// Unsupported uses are refused whatever the policy says.
+	Unsupported Level = "unsupported"
+	// Race is a pattern that loses data under concurrency.
+	Race    Level = "race"
+	Warning Level = "warning"
+	// Note is a pattern that is often harmless.
+	Note   Level = "note"
+	Exempt Level = "exempt"
+)
+
+// Levels lists them, the most pressing first.
+var Levels = []Level{Refused, Unsupported, Race, Warning, Note, Exempt}
+
+// MaxGlobs bounds the Globs of a finding. Past it they are one that matches all.
+const MaxGlobs = 32
+
+// Kind is what makes two uses the same finding. It holds no key, only a Shape.
+type Kind struct {
+	Level   Level  `json:"level"`
+	Rule    string `json:"rule"`
+	Command string `json:"command"`
+	Shape   string `json:"keys"`
+	// Who is the User, or else the shape of the client's name, or else its library.
+	Who  string `json:"who"`
+	User string `json:"user"`
+}
+
+// Finding is one line of a report.
+type Finding struct {
+	Kind
+	Count int64 `json:"count"`
+	// Age is the seconds since the latest use.
+	Age int64  `json:"age"`
+	Fix string `json:"fix"`
+	// Globs cover every key of these uses, where an exemption could be made of them.
+	Globs []string `json:"globs"`
+}
+
+// Cover returns globs with more of them, in order. It never changes globs.
+func Cover(globs []string, more ...string) []string {
+	for _, glob := range more {
+		at, found := slices.BinarySearch(globs, glob)
+		switch {
+		case found, slices.Equal(globs, []string{"*"}):
+		case glob == "*", len(globs) == MaxGlobs:
+			return []string{"*"}
+		default:
+			globs = slices.Concat(globs[:at], []string{glob}, globs[at:])
+		}
+	}
+	return globs
+}
+
+// Merge joins the findings of each kind, and puts the most pressing first.
+func Merge(all []Finding) []Finding {
+	merged := []Finding{}
+	places := map[Kind]int{}
+	for _, f := range all {
+		at, known := places[f.Kind]
+		if !known {
+			places[f.Kind] = len(merged)
+			merged = append(merged, f)
+			continue
+		}
+		merged[at].Count += f.Count
+		merged[at].Age = min(merged[at].Age, f.Age)
+		merged[at].Globs = Cover(merged[at].Globs, f.Globs...)
+	}
+	slices.SortFunc(merged, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(slices.Index(Levels, a.Level), slices.Index(Levels, b.Level)), cmp.Compare(b.Count, a.Count),
+			cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Command, b.Command), cmp.Compare(a.Shape, b.Shape), cmp.Compare(a.Who, b.Who))
+	})
+	return merged
+}

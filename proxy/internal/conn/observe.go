@@ -1,0 +1,53 @@
+package conn
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/keys"
+	"github.com/atomgate/atomgate/proxy/internal/policy"
+)
+
+func (c *Conn) useOf(r *gate.Request) *policy.Use {
+	return &policy.Use{Command: r.Entry.Name, Traits: r.Entry.Rules, Args: r.Args, Keys: r.Plan.Keys, Client: c.client, Trail: &c.trail}
+}
+
+func (c *Conn) sampleOf(r *gate.Request, key []byte, amount int) keys.Sample {
+	if c.label == "" {
+		c.label = strings.TrimSpace(cmp.Or(c.User, c.Name, c.LibName) + " " + c.Guard.RemoteAddr().String())
+	}
+	return keys.Sample{Key: key, Command: r.Entry.Name, Client: c.label, Amount: int64(amount), At: c.Began}
+}
+
+// SampleHot counts one request for all of its batch.
+func (c *Conn) SampleHot(r *gate.Request, batch int) {
+	if all := r.Plan.Keys; len(all) > 0 && r.Entry.Rules&policy.Channels == 0 {
+		c.Keys.Hot(c.sampleOf(r, all[rand.IntN(len(all))], batch))
+	}
+}
+
+// observe records what an ordinary command shows of its client. size is the larger of its request and its reply.
+func (c *Conn) observe(r *gate.Request, size int, waited time.Duration) {
+	done := &r.Plan.Call
+	took := done.Took
+	if done.Doubtful {
+		took = 0
+	}
+	if size >= keys.LeastBig && len(r.Plan.Keys) > 0 {
+		c.Keys.Big(c.sampleOf(r, r.Plan.Keys[0], size))
+	}
+	if took > time.Duration(c.Snapshot.Config.Budget.Limit) {
+		c.rules.NoteSlow(c.useOf(r))
+	}
+	if size >= policy.BigValue {
+		c.rules.NoteBig(c.useOf(r))
+		// Most of its cost is in the moving, which Redis's clock does not see.
+		took = cmp.Or(took, waited)
+	}
+	if took > 0 && c.Budget.Log.Wants(took, false) {
+		c.Budget.Log.Add(took, r.Args, c.Guard.RemoteAddr().String(), cmp.Or(c.Name, c.User))
+	}
+}

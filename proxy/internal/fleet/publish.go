@@ -1,0 +1,108 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/atomgate/atomgate/internal/finding"
+)
+
+// The parts of a fleet's data. docs/storage.md describes them.
+const (
+	membersPart = "members"
+	countsPart  = "counts"
+	lastPart    = "last"
+	scriptsPart = "scripts:"
+)
+
+type presence bool
+
+const (
+	staying presence = true
+	leaving presence = false
+)
+
+func millis(t time.Time) string { return strconv.FormatInt(t.UnixMilli(), 10) }
+
+func (f *Fleet) publish(ctx context.Context, stays presence) error {
+	s := f.Standing()
+	if s.Key == nil {
+		return ErrNoFleet
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	members := s.Key(membersPart)
+	if members != f.members {
+		f.members = members
+		f.sent = map[finding.Kind]int64{}
+	}
+	return f.errands.Run(members, func(client *redis.Client) error {
+		now := f.Upstream.Now([]byte(members))
+		// This goes first, so that counts are sent only to a Redis that has just taken a write.
+		if err := f.announce(ctx, client, s, now, stays); err != nil {
+			return err
+		}
+		return f.addFindings(ctx, client, s, now)
+	})
+}
+
+func (f *Fleet) announce(ctx context.Context, client *redis.Client, s Standing, now time.Time, stays presence) error {
+	entry, _ := json.Marshal(Member{ID: f.ID, Version: s.Version, Hash: s.Hash, Mode: s.Mode})
+	summaries := f.Budget.Summaries()
+	scripts, _ := json.Marshal(summaries[:min(len(summaries), maxScripts)])
+	_, err := client.TxPipelined(ctx, func(tx redis.Pipeliner) error {
+		tx.ZRem(ctx, f.members, f.listed)
+		tx.ZRemRangeByScore(ctx, f.members, "-inf", millis(now.Add(-memberLife)))
+		if stays == leaving {
+			return tx.Del(ctx, s.Key(scriptsPart+f.ID)).Err()
+		}
+		tx.ZAdd(ctx, f.members, redis.Z{Score: float64(now.UnixMilli()), Member: entry})
+		tx.Expire(ctx, f.members, memberLife)
+		return tx.Set(ctx, s.Key(scriptsPart+f.ID), scripts, memberLife).Err()
+	})
+	if err == nil {
+		f.listed = string(entry)
+	}
+	return err
+}
+
+// addFindings adds what is new since the last time. After a failure the counts are not sent again, since they may have
+// been added; but the findings are, so that none is missed.
+func (f *Fleet) addFindings(ctx context.Context, client *redis.Client, s Standing, now time.Time) error {
+	counts, last := s.Key(countsPart), s.Key(lastPart)
+	tx := client.TxPipeline()
+	for _, found := range f.Report.Findings() {
+		more := found.Count - f.sent[found.Kind]
+		if more == 0 && !f.unsure {
+			continue
+		}
+		f.sent[found.Kind] = found.Count
+		used := now.Add(-time.Duration(found.Age) * time.Second)
+		found.Count, found.Age = 0, 0
+		entry, _ := json.Marshal(found)
+		tx.ZIncrBy(ctx, counts, float64(more), string(entry))
+		tx.ZAdd(ctx, last, redis.Z{Score: float64(used.UnixMilli()), Member: entry})
+	}
+	if tx.Len() == 0 {
+		return nil
+	}
+	tx.Expire(ctx, counts, findingLife)
+	tx.Expire(ctx, last, findingLife)
+	old := tx.ZRangeByScore(ctx, last, &redis.ZRangeBy{Min: "-inf", Max: millis(now.Add(-findingLife))})
+	excess := tx.ZRange(ctx, last, 0, -maxFindings-1)
+	_, err := tx.Exec(ctx)
+	f.unsure = err != nil
+	if err != nil {
+		return err
+	}
+	for _, entry := range append(old.Val(), excess.Val()...) {
+		tx.ZRem(ctx, counts, entry)
+		tx.ZRem(ctx, last, entry)
+	}
+	_, err = tx.Exec(ctx)
+	return err
+}
