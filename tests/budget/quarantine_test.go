@@ -37,7 +37,7 @@ func account(t *testing.T, c *testredis.Client, script string) testredis.Reply {
 
 func expectAccount(t *testing.T, c *testredis.Client, script, origin string, calls, overruns int, state string) {
 	t.Helper()
-	want := fmt.Sprintf(`["script" %q "origin" %q "calls" %d "mean_us" ... "worst_us" ... "budget_us" ... "overruns" %d "state" %q]`, script, origin, calls, overruns, state)
+	want := fmt.Sprintf(`["script" %q "origin" %q "calls" %d "mean_us" ... "worst_us" ... "budget_us" ... "overruns" %d "state" %q ...]`, script, origin, calls, overruns, state)
 	if row := account(t, c, script); !row.Matches(want) {
 		t.Errorf("got %s, want %s", row, want)
 	}
@@ -112,7 +112,7 @@ func testOwnBudget(t *testing.T, url string) {
 
 	c = start(t, url, strict+"commands:\n"+custom("LOOSE", "1h")).Dial(t)
 	repeat(c, 3, "1", "LOOSE", some)
-	c.Expect(`[[... "budget_us" 3600000000 "overruns" 0 "state" "ok"]]`, "GATE.SCRIPTS")
+	c.Expect(`[[... "budget_us" 3600000000 "overruns" 0 "state" "ok" ...]]`, "GATE.SCRIPTS")
 }
 
 func testTransactions(t *testing.T, url string) {

@@ -36,7 +36,7 @@ var breaches = map[string][]breach{
 		{"SET {asha}:spins 0", "OK", "-POLICY managed_key: SET would change '{asha}:spins'... TRYSPIN asha ..."},
 		{"DEL {asha}:quota:api", "0", "-POLICY managed_key: ... QUOTA.TAKE api asha LIMIT n WINDOW window ..."},
 		{"ZREM {chess}:board asha", "0", "-POLICY managed_key: ... BOARD.REMOVE chess member ..."},
-		{"UNLINK {report}:lock#fence", "0", "-POLICY managed_key: ... LOCK.ACQUIRE report ..."},
+		{"UNLINK {report}:lock#fence", "0", "-POLICY managed_key: ... no longer needed"},
 		{"SUNIONSTORE {hits}:counter {hits}:set", "0", "-POLICY managed_key: ... COUNTER.INCR hits ..."},
 		{"EVAL return(1) 1 {report}:lock", "1", "-POLICY managed_key: EVAL would change '{report}:lock'..."},
 		{"CL.THROTTLE {report}:lock 15 30 60 0", "[0 16 16 -1 0]", "-POLICY managed_key: ..."},
@@ -57,7 +57,7 @@ var breaches = map[string][]breach{
 		{"TRYSPIN ravi 900 60", "1", "-POLICY inline_limit: quota 'spins' ..."},
 	},
 	"lock_without_ttl": {
-		{"SETNX {job}:mutex t", "...", "-POLICY lock_without_ttl: '{job}:mutex' would stay locked ... use LOCK.ACQUIRE job token 30s"},
+		{"SETNX {job}:mutex t", "...", "-POLICY lock_without_ttl: '{job}:mutex' would stay locked ... use LOCK.ACQUIRE job:mutex token 30s"},
 		{"SET cart:job t nx", "...", "-POLICY lock_without_ttl: 'cart:job' ... use LOCK.ACQUIRE job token 30s"},
 		{"SET cart:job EX NX KEEPTTL", "...", "-POLICY lock_without_ttl: ..."},
 	},
@@ -161,7 +161,8 @@ func TestDeniedCommandsNeverReachRedis(t *testing.T) {
 	server := testredis.Server(t)
 	c := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient + "keys: {layout: {lock: 'lock:<id>'}}"}).Dial(t)
 	fence := c.Int("LOCK.ACQUIRE", "job", "t", "1h")
-	for _, command := range []string{"DEL lock:job", "DEL free lock:job", "DEL {lock:job}#fence", "RENAME lock:job {lock:job}", "GETDEL lock:job", "PERSIST lock:job"} {
+	c.Expect("-POLICY managed_key: ...", "DEL", "{lock:job}#fence")
+	for _, command := range []string{"DEL lock:job", "DEL free lock:job", "RENAME lock:job {lock:job}", "GETDEL lock:job", "PERSIST lock:job"} {
 		c.Expect("-POLICY managed_key: ... LOCK.RELEASE job token", strings.Fields(command)...)
 	}
 	for _, command := range []string{
