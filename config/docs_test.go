@@ -23,7 +23,7 @@ func settingsOf(kind reflect.Type, key string) []string {
 	}
 	var all []string
 	for field := range kind.Fields() {
-		if name := field.Tag.Get("yaml"); name != "-" {
+		if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "-" {
 			all = append(all, settingsOf(field.Type, key+"."+name)...)
 		}
 	}

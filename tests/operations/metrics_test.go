@@ -1,6 +1,7 @@
 package operations
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"regexp"
@@ -31,6 +32,21 @@ func startWithSlowCommand(t *testing.T, url, yaml string) *testgate.Gate {
 func awaitReady(t *testing.T, gate *testgate.Gate, want string) {
 	t.Helper()
 	testredis.Eventually(t, "/readyz to say "+want, func() bool { return strings.HasPrefix(get(t, gate.AdminAddr(), "/readyz"), want) })
+}
+
+// metricsOfOptions has the series that only a config with users, plans and exemptions brings.
+func metricsOfOptions(t *testing.T) string {
+	gate := testgate.Start(t, testgate.Options{Upstream: "redis://" + testredis.FreeAddr(t), YAML: fmt.Sprintf(`
+upstream: {timeout: 10ms}
+quotas: {q: {limit: 1, window: 1h, on_unavailable: allow}}
+policy: {inline_limit: deny, exempt: [{rule: inline_limit}]}
+users: [{name: default, password_sha256: %x}]`, sha256.Sum256([]byte("secret")))})
+	gate.Dial(t).Play(`
+		AUTH secret => OK
+		QUOTA.TAKE q s PLAN gold => [1 1 0 0 -1]
+		QUOTA.PEEK other s LIMIT 1 WINDOW 1h => -UNAVAILABLE ...`)
+	_, body := gate.Get(t, "/metrics")
+	return body
 }
 
 func TestMetrics(t *testing.T) {
@@ -101,6 +117,7 @@ func TestMetrics(t *testing.T) {
 			documented = append(documented, describe(row[1], row[2], regexp.MustCompile(`\w+`).FindAllString(row[3], -1)))
 		}
 		_, body := gate.Get(t, "/metrics")
+		body += metricsOfOptions(t)
 		for _, family := range regexp.MustCompile(`# TYPE (atomgate_\w+) (\w+)\n(.*)`).FindAllStringSubmatch(body, -1) {
 			var labels []string
 			for _, label := range regexp.MustCompile(`(\w+)="`).FindAllStringSubmatch(family[3], -1) {
@@ -110,7 +127,7 @@ func TestMetrics(t *testing.T) {
 			}
 			served = append(served, describe(family[1], family[2], labels))
 		}
-		if slices.Sort(documented); len(served) == 0 || !slices.Equal(documented, slices.Sorted(slices.Values(served))) {
+		if slices.Sort(documented); len(served) == 0 || !slices.Equal(documented, slices.Compact(slices.Sorted(slices.Values(served)))) {
 			t.Errorf("the manual has:\n%s\nand /metrics:\n%s", strings.Join(documented, "\n"), strings.Join(served, "\n"))
 		}
 	})
