@@ -5,6 +5,8 @@ MIXES ?= 24
 BENCH_FLAGS ?=
 # A commit, or a binary, that bench runs beside the sidecar.
 RELEASE ?=
+# The server binary for bench, if not redis-server.
+SERVER ?=
 
 .PHONY: build test test-compat test-apps test-matrix test-faults bench dist redis
 
@@ -33,7 +35,7 @@ test-faults: redis
 	ATOMGATE_MIXES=$(MIXES) ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 60m -v ./tests/differential
 
 bench: redis build
-	go run ./cmd/atomgate-bench --sidecar bin/atomgate $(if $(RELEASE),--release "$(RELEASE)") $(BENCH_FLAGS)
+	go run ./cmd/atomgate-bench --sidecar bin/atomgate $(if $(RELEASE),--release "$(RELEASE)") $(if $(SERVER),--server "$(SERVER)") $(BENCH_FLAGS)
 
 dist:
 	bash deploy/dist.sh

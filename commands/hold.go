@@ -92,6 +92,8 @@ type acquiring struct {
 	check []byte
 }
 
+func (a acquiring) isOneCall() bool { return a.timeout == 0 && a.replicas == 0 && a.renewal == 0 }
+
 func (p *Planner) acquiring(h *hold) acquiring {
 	h.token = p.word("token")
 	a := acquiring{ttl: p.lockDuration("ttl"), replicas: int64(p.table.locks.Replicas), overtakes: true, most: -1}
@@ -135,15 +137,15 @@ func (p *Planner) acquire(plan *Plan, h hold, a acquiring, addOwn func()) {
 		p.args.Add(h.channel)
 		p.args.AddString(claim, mayTake)
 		addOwn()
-		if h.holdKind == locks && a.overtakes {
-			p.onHold(c, lockAcquire, h, false)
-		} else {
-			p.onHold(c, h.acquire, h, true)
-		}
+		p.onHold(c, h.acquire, h, true)
 		c.Merge = h.merge
 	}
-	if a.timeout == 0 && a.replicas == 0 && a.renewal == 0 {
-		try(&plan.Call, "-", "1")
+	mayTake := "1"
+	if h.holdKind == locks && a.overtakes {
+		mayTake = "2"
+	}
+	if a.isOneCall() {
+		try(&plan.Call, "-", mayTake)
 		return
 	}
 	w := &Wait{
@@ -152,7 +154,7 @@ func (p *Planner) acquire(plan *Plan, h hold, a acquiring, addOwn func()) {
 	}
 	plan.Wait = w
 	claim := rand.Text()
-	try(&plan.Call, claim, "1")
+	try(&plan.Call, claim, mayTake)
 	try(&w.Reacquire, claim, "0")
 	p.release(&w.Abandon, h, claim)
 	p.extend(&w.extend, h, a.ttl)

@@ -1,7 +1,11 @@
 package commands
 
 import (
+	"crypto/sha1"
+	"encoding/hex"
+
 	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/units"
 	"github.com/atomgate/atomgate/scripts"
 )
 
@@ -47,8 +51,19 @@ func (p *Planner) lock() hold { return p.holdOn(locks, "", fenceKind) }
 func planAcquire(p *Planner, plan *Plan) {
 	h := p.lock()
 	a := p.acquiring(&h)
-	p.acquire(plan, h, a, func() {})
-	plan.read = readFence
+	if !a.overtakes || !a.isOneCall() {
+		p.acquire(plan, h, a, func() {})
+		plan.read = readFence
+		return
+	}
+	var owner [2 * sha1.Size]byte
+	sum := sha1.Sum(h.token)
+	hex.Encode(owner[:], sum[:])
+	p.args.Add(h.token)
+	p.args.Add(owner[:])
+	p.args.AddInt(units.Millis(a.ttl))
+	p.onHold(&plan.Call, lockAcquire, h, false)
+	plan.read = readIntOrNil
 }
 
 func planLockInfo(p *Planner, plan *Plan) { p.onHold(&plan.Call, lockInfo, p.lock(), false) }

@@ -154,7 +154,16 @@ func readInt(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 	if n, ok := resp.ParseInt(reply.Text()); ok || reply.IsNil() {
 		w.Int(n)
 	} else {
-		w.Error(errs.Bad("the key holds a value that is not an integer"))
+		w.Error(errNotInteger)
+	}
+	return Done
+}
+
+func readIntOrNil(w *resp.Writer, reply resp.Raw, _ int) Outcome {
+	if reply.IsNil() {
+		w.Nil()
+	} else {
+		w.Int(reply.Int())
 	}
 	return Done
 }

@@ -8,6 +8,7 @@ import (
 
 var (
 	quotaSpin     = scripts.Builtin("quota_spin")
+	quotaSpinID   = scripts.Builtin("quota_spin_id")
 	quotaTake     = scripts.Builtin("quota_take")
 	quotaCharge   = scripts.Builtin("quota_charge")
 	quotaSettle   = scripts.Builtin("quota_settle")

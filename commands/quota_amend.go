@@ -3,7 +3,6 @@ package commands
 import (
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/keyslot"
-	"github.com/atomgate/atomgate/internal/resp"
 )
 
 func planSettle(p *Planner, plan *Plan) {
@@ -30,17 +29,8 @@ func planSettle(p *Planner, plan *Plan) {
 	p.addTerms(c, mayOpen)
 	p.args.AddInt(cost)
 	p.script(&plan.Call, quotaSettle, call.Share)
-	plan.read = readDifference
+	plan.read = readIntOrNil
 	plan.NeedsRedis62 = true
-}
-
-func readDifference(w *resp.Writer, reply resp.Raw, _ int) Outcome {
-	if reply.IsNil() {
-		w.Nil()
-	} else {
-		w.Int(reply.Int())
-	}
-	return Done
 }
 
 func planRefund(p *Planner, plan *Plan) {

@@ -22,11 +22,6 @@ func readSpin(w *resp.Writer, granted resp.Raw, nth int) Outcome {
 	return decision(allowed)
 }
 
-func readSpinTake(w *resp.Writer, reply resp.Raw, nth int) Outcome {
-	_, fields := reply.Open()
-	return readSpin(w, fields.Next(), nth)
-}
-
 // standing is one quota as a take's reply describes it.
 type standing struct {
 	name                           []byte

@@ -8,22 +8,52 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 )
 
-// spinTerms is a planned TRYSPIN and the words after its player. The spins of a
-// pipeline nearly always repeat them, and reading them is most of the work.
+// spinTerms is a planned TRYSPIN and the words after its player, but for a request id at their end.
+// The spins of a pipeline nearly always repeat them, and reading them is most of the work.
 type spinTerms struct {
-	words [][]byte
-	plan  Plan
+	words  [][]byte
+	withID bool
+	plan   Plan
+}
+
+// repeatSpin plans a spin on the terms of the last one, and reports whether it could.
+func (p *Planner) repeatSpin(plan *Plan, player []byte) bool {
+	last, words := &p.lastSpin, p.rest
+	if last.withID && len(words) > 0 {
+		words = words[:len(words)-1]
+	}
+	if last.plan.read == nil || !slices.EqualFunc(words, last.words, bytes.Equal) {
+		return false
+	}
+	*plan = last.plan
+	if last.withID {
+		p.rest = p.rest[len(words):]
+		p.receiptKeys(player, p.word("ID"))
+	} else {
+		p.keys.Add(p.mainKey(p.table.spins.key, player))
+	}
+	plan.Call.Keys = p.take(&p.keys)
+	return true
+}
+
+// keepSpin remembers a plan for repeatSpin, unless something in it goes stale or belongs to one call.
+func (p *Planner) keepSpin(plan *Plan, words [][]byte, r *quotaRequest, q *quota) {
+	endsInID := r.id != nil && &r.id[0] == &words[len(words)-1][0]
+	switch {
+	case q.window.calendar != nil, plan.tally != nil:
+	case r.id == nil:
+		p.lastSpin = spinTerms{words, false, *plan}
+	case endsInID:
+		p.lastSpin = spinTerms{words[:len(words)-1], true, *plan}
+	}
 }
 
 func planSpin(p *Planner, plan *Plan) {
 	player := p.id("player")
-	last, words := &p.lastSpin, p.rest
-	if last.plan.read != nil && slices.EqualFunc(words, last.words, bytes.Equal) {
-		*plan = last.plan
-		p.keys.Add(p.mainKey(p.table.spins.key, player))
-		plan.Call.Keys = p.take(&p.keys)
+	if p.repeatSpin(plan, player) {
 		return
 	}
+	words := p.rest
 	r := quotaRequest{first: *p.table.spins, subject: player, cost: 1, given: noTerms}
 	if p.nextIsNumeric() {
 		r.given.limit = p.integer("limit", 0, maxExact)
@@ -33,19 +63,20 @@ func planSpin(p *Planner, plan *Plan) {
 	quotas := p.admitTake(&r, plan)
 	switch {
 	case p.err != nil:
+		return
 	case !r.first.plain():
 		p.charge(plan, &r, quotas)
 		plan.read = reportReader{table: p.table, tally: plan.tally, cost: 1}.readSpin
+		return
 	case r.id != nil:
-		p.chargePlain(plan, &r, quotas)
-		plan.read = readSpinTake
+		p.spinOnce(plan, &r, quotas)
 	default:
 		p.spin(plan, &quotas[0], player)
-		if quotas[0].window.calendar == nil { // Calendar boundaries go stale.
-			last.words = words
-			last.plan = *plan
-		}
 	}
+	plan.Quota = spinsName
+	plan.NeedsRedis62 = true
+	plan.read = readSpin
+	p.keepSpin(plan, words, &r, &quotas[0])
 }
 
 // spin plans the call of quota_spin.lua.
@@ -55,9 +86,31 @@ func (p *Planner) spin(plan *Plan, q *quota, player []byte) {
 	p.args.AddInt(q.limit)
 	p.addWindow(q.window, key)
 	p.script(&plan.Call, quotaSpin, call.Fold)
-	plan.Quota = q.label()
-	plan.read = readSpin
-	plan.NeedsRedis62 = true
+	if q.window.calendar == nil {
+		plan.Call.Native = nativeSpin
+	}
+}
+
+// spinOnce plans the call of quota_spin_id.lua.
+func (p *Planner) spinOnce(plan *Plan, r *quotaRequest, quotas []quota) {
+	q := &quotas[0]
+	key := p.receiptKeys(r.subject, r.id)
+	p.args.AddInt(q.limit)
+	p.addWindow(q.window, key)
+	hash := fingerprint(r.meaning(quotas))
+	p.text = append(append(p.text[:0], hash[:]...), " taken 1 "+spinsName+" "...)
+	p.args.Add(p.text)
+	p.args.AddInt(p.table.receiptTTL)
+	p.script(&plan.Call, quotaSpinID, call.Share)
+}
+
+// receiptKeys adds the keys of quota_spin_id.lua, and returns the first.
+func (p *Planner) receiptKeys(player, id []byte) []byte {
+	key := p.mainKey(p.table.spins.key, player)
+	p.keys.Add(key)
+	p.keys.Add(p.companion(key, markKind, nil))
+	p.keys.Add(p.companion(key, receiptKind, id))
+	return key
 }
 
 func planTake(p *Planner, plan *Plan) {

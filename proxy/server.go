@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/version"
 	"github.com/atomgate/atomgate/proxy/internal/admin"
@@ -127,6 +128,7 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 		Log: log, Metrics: m, Budget: budget.New(log), Report: policy.NewReport(log, m), Keys: new(keys.Watch), Usage: usage.NewLedger(log, m),
 		Upstream: upstream.New(settings.target, log, m, s.buffers, s.descriptors), Current: s.current, Cursors: new(cursors.Table),
 	}
+	s.services.Upstream.Natives = commands.Natives()
 	s.services.Fleet = fleet.New(fleet.Sources{
 		Log: log, Metrics: m, Upstream: s.services.Upstream, Report: s.services.Report, Budget: s.services.Budget, Standing: s.standing,
 	})

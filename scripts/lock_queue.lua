@@ -1,11 +1,15 @@
--- lock_acquire.lua for a caller that takes its turn.
+-- Takes a lock in its turn, or restarts the ttl of one that this token holds.
 --
--- Keys:   1-2 see lib/lock_take.lua
+-- Keys:   1 the lock
+--         2 its fence
 --         3-4 see lib/queue.lua
--- Args:   1-4 see lib/lock_take.lua
---         5 "1" if a free lock may be taken
+-- Args:   1 token
+--         2 ttl in ms
+--         3 wake-up channel
+--         4 claim
+--         5 "1" if a free lock may be taken, or "2" if even out of turn
 --         6... see lib/queue.lua
--- Result: as in lib/lock_take.lua, or that of stay in lib/queue.lua
+-- Result: {fence, 1 if newly taken or else 0}, or that of stay in lib/queue.lua
 -- Cost:   O(log N) for N waiters
 --include serve
 --include clock
@@ -15,9 +19,9 @@
 return serve(function(k, a, _, _, args)
   local key = KEYS[k + 1]
   local fence_key = KEYS[k + 2]
-  local token = ARGV[a + 1]
-  local ttl = ARGV[a + 2] + 0
-  local may_take = ARGV[a + 5] == '1'
+  local ask = {key = key, fence_key = fence_key, token = ARGV[a + 1], ttl = ARGV[a + 2], channel = ARGV[a + 3], claim = ARGV[a + 4]}
+  local may_take = ARGV[a + 5] ~= '0'
+  local overtakes = ARGV[a + 5] == '2'
   local queue = open_queue(k + 2, a + 5, args > 5)
 
   -- A release tells the queue nothing, but the fence's grace runs from it. A waiter has been watching, and needs no such guess.
@@ -27,14 +31,14 @@ return serve(function(k, a, _, _, args)
   end
 
   local holder = call('GET', key)
-  if holder ~= token then
+  if holder ~= ask.token then
     if holder or not may_take then
       return stay(queue, call('PTTL', key))
-    elseif not has_turn(queue, 1, free_for) then
+    elseif not (overtakes or has_turn(queue, 1, free_for)) then
       return stay(queue)
     end
   end
-  local taken = take_lock(k, a, holder)
-  leave(queue, ttl)
+  local taken = take_lock(ask, holder)
+  leave(queue, ask.ttl + 0)
   return taken
 end)

@@ -1,36 +1,49 @@
--- quota_spin.lua for a call that is alone, which need not pay for merging.
+-- quota_spin.lua for a call that is alone. It is all that a cluster runs, so it defines no function unless it must.
 --
 -- Keys:   1 the quota
 -- Args:   1 limit
 --         2 window (lib/window.lua)
--- Result: {1 if the call is allowed or else 0}, as serve would give it
+-- Result: 1 if the call is allowed, else 0
 -- Cost:   O(1)
-local ok, result = pcall(function()
-  local call = redis.call
-  local key, limit, window = KEYS[1], ARGV[1] + 0, ARGV[2]
+local try, key, limit, window = redis.pcall, KEYS[1], ARGV[1], ARGV[2]
 
-  local value = call('GET', key)
-  -- Lua alone would also read '007', '5.0' and '1e3' as numbers, which INCR does not.
-  if value and value ~= '0' and not value:find('^%-?[1-9]%d*$') then
-    return {err = 'ERR the key holds a value that is not an integer'}
-  end
-  local allowed = (value or 0) + 0 < limit
-  local endless = value and call('PTTL', key) == -1
-  if endless or (allowed and not value) then
+local value = try('GET', key)
+local used = value and tonumber(value)
+if value and not used then
+  return type(value) == 'table' and value or {err = 'ERR the key holds a value that is not an integer'}
+end
+local allowed = (used or 0) < limit + 0
+-- Lua also reads '007', '5.0' and '1e3' as numbers. Where INCR runs, it is left to refuse them.
+if value and not allowed and value ~= '0' and not value:find('^%-?[1-9]%d*$') then
+  return {err = 'ERR the key holds a value that is not an integer'}
+end
+
+local opens = allowed and not value or value and try('PTTL', key) == -1
+local option, expiry = 'PX', window
+-- No duration is as long as two boundaries.
+if opens and #window > 16 then
+  local ok
+  ok, option, expiry = pcall(function()
     --include clock
     --include window
-    local option, expiry = expiry_of(window)
-    if not value then
-      call('SET', key, '1', option, expiry)
-      return 1
-    end
-    if allowed then
-      call('INCR', key)
-    end
-    set_expiry(key, option, expiry)
-  elseif allowed then
-    call('INCR', key)
+    return expiry_of(window)
+  end)
+  if not ok then
+    return type(option) == 'table' and option or {err = tostring(option)}
   end
-  return allowed and 1 or 0
-end)
-return {(ok or type(result) == 'table') and result or {err = tostring(result)}}
+end
+
+local written
+if value and allowed then
+  written = try('INCR', key)
+  if type(written) == 'table' then
+    return written.err:find('not an integer') and {err = 'ERR the key holds a value that is not an integer'} or written
+  end
+end
+if opens then
+  written = value and try(option == 'PX' and 'PEXPIRE' or 'PEXPIREAT', key, expiry) or try('SET', key, '1', option, expiry)
+  if type(written) == 'table' and written.err then
+    return written
+  end
+end
+return allowed and 1 or 0

@@ -30,14 +30,18 @@ func (s *Script) Body() string { return s.body }
 // SHA returns the name by which Redis caches the text.
 func (s *Script) SHA() string { return s.sha }
 
-// Alone returns a cheaper script for a call that is alone, or nil. It takes that call's own keys and arguments, without serve's runs.
+// Alone returns a cheaper script for a call that is alone, or nil for a team's. It takes that call's own
+// keys and arguments, without serve's runs, and its reply is that call's.
 func (s *Script) Alone() *Script { return s.alone }
 
-// Builtin returns the script in the file name.lua, and any name_alone.lua as its Alone. It panics if there is none.
+// Builtin returns the script in the file name.lua. Its Alone is name_alone.lua, or else
+// the same operation under lib/serve_alone.lua. It panics if there is no such file.
 func Builtin(name string) *Script {
 	script := newScript(assemble(name))
 	if _, err := fs.Stat(files, name+"_alone.lua"); err == nil {
 		script.alone = newScript(assemble(name + "_alone"))
+	} else {
+		script.alone = newScript(strings.Replace(script.body, assemble("lib/serve"), assemble("lib/serve_alone"), 1))
 	}
 	return script
 }

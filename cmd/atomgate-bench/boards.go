@@ -31,13 +31,14 @@ func boards(name string, requests int, check check, plain, own string) scenario 
 
 // ties runs a command on boards with ties: first whose members all start with one score.
 func ties(name, own string) scenario {
+	const config = `boards: [{match: "*", ties: first}]`
 	command, _, _ := strings.Cut(own, " ")
 	return scenario{
 		name: name, about: command + " with ties: first, 100,000 equal scores, then ten times as many",
-		clients: 50, depth: 16, requests: 20_000, config: `boards: [{match: "*", ties: first}]`,
+		clients: 50, depth: 16, requests: 20_000,
 		sides: []side{
-			{name: sidecar, via: sidecar, command: fmt.Sprintf(own, boardName(keyCount))},
-			{name: onLargeBoard, via: sidecar, keys: manyMembers, command: fmt.Sprintf(own, boardName(manyMembers))},
+			{name: sidecar, via: sidecar, config: config, command: fmt.Sprintf(own, boardName(keyCount))},
+			{name: onLargeBoard, via: sidecar, config: config, keys: manyMembers, command: fmt.Sprintf(own, boardName(manyMembers))},
 		},
 		load: fillBoards(fillTiesScript, keyCount, manyMembers), check: indexIsInStep,
 		targets: []target{{redisCPU, onLargeBoard, sidecar, atMost(2, 0)}},

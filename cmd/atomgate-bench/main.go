@@ -51,11 +51,14 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/atomgate/atomgate/internal/launch"
 )
 
 type options struct {
 	Sidecar string  `placeholder:"PATH" help:"The atomgate binary. Without it only the other sides run."`
 	Release string  `placeholder:"PATH|COMMIT" help:"A released binary, or a commit to build, to run beside each sidecar side."`
+	Server  string  `placeholder:"PATH" help:"The Redis or Valkey server to run. Default redis-server."`
 	Only    string  `placeholder:"REGEX" help:"Run only the scenarios whose names match."`
 	Runs    int     `default:"5" help:"Measured runs of each side."`
 	Scale   float64 `default:"1" help:"Multiply the request counts, and the times of timed runs, by this."`
@@ -175,6 +178,11 @@ func newBench(opts options, progress io.Writer) (*bench, error) {
 	}
 	if inRange := opts.Scale > 0 && opts.Scale <= 100; !inRange {
 		return nil, errors.New("--scale must be above 0, and at most 100")
+	}
+	if opts.Server != "" {
+		if err := os.Setenv(launch.BinaryVariable, opts.Server); err != nil {
+			return nil, err
+		}
 	}
 	b := &bench{options: opts, progress: progress}
 	var err error

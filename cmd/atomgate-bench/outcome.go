@@ -12,12 +12,13 @@ const (
 	medianLatency               // ms
 	tailLatency                 // ms
 	redisCPU                    // µs a request
+	proxyCPU                    // µs a request; 0 where it is not measured
 	bytesSent                   // to Redis, for each byte from the clients; known only behind a relay
 	metricCount
 )
 
 func (m metric) String() string {
-	return [...]string{"throughput", "p50", "p99", "Redis CPU", "bytes sent"}[m]
+	return [...]string{"throughput", "p50", "p99", "Redis CPU", "proxy CPU", "bytes sent"}[m]
 }
 
 // sample is the figures of one run.

@@ -101,10 +101,12 @@ func sidesTable(o outcome) string {
 			figure("%.3f", r.median(medianLatency)),
 			figure("%.3f", r.median(tailLatency)),
 			figure("%.2f", r.median(redisCPU)),
+			figure("%.2fx", o.ratio(redisCPU, r.side, o.rows[0].side)),
+			figure("%.2f", r.median(proxyCPU)),
 			figure("%.0f", r.memory),
 		})
 	}
-	return table([]string{"Side", "Requests/s", "Range", "Ratio", "p50 ms", "p99 ms", "Redis CPU µs a call", "Proxy MB"}, rows)
+	return table([]string{"Side", "Requests/s", "Range", "Ratio", "p50 ms", "p99 ms", "Redis CPU µs a call", "Ratio", "Proxy CPU µs", "Proxy MB"}, rows)
 }
 
 func table(header []string, rows [][]string) string {

@@ -212,6 +212,9 @@ func (p *proxy) peakMemory() float64 {
 
 // cpuSeconds returns the time that the proxy's threads have run, known on Linux only.
 func (p *proxy) cpuSeconds() float64 {
+	if p == nil {
+		return 0
+	}
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.process.Pid()))
 	if len(threads) == 0 {
 		return math.NaN()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,14 +18,15 @@ const (
 	twemproxy = "twemproxy"
 )
 
+// increx is a direct side that only some servers have.
+const increx = "INCREX"
+
 // scenario is one job, done in several ways.
 type scenario struct {
 	name, about              string
 	cluster                  bool
 	clients, depth, requests int
 	sides                    []side
-	// config is the sidecar's, if it needs one. A release, which may refuse it, is then left out.
-	config string
 	// load stores data once, for all runs. Without it Redis is emptied before
 	// each run, and then given to reset, if there is one.
 	load, reset func(store) error
@@ -33,9 +35,11 @@ type scenario struct {
 }
 
 type side struct {
-	name, via     string
-	command       string // split at spaces
-	clients, keys int    // if not the scenario's clients, and keyCount
+	name, via string
+	command   string // split at spaces
+	// config is its sidecar's, if that needs one. A release, which may refuse it, then has no such side.
+	config        string
+	clients, keys int // if not the scenario's clients, and keyCount
 }
 
 // workload is one generator's share of a run.
@@ -58,7 +62,7 @@ type session struct {
 
 func (s scenario) run(ctx context.Context, b *bench) (outcome, error) {
 	sides := slices.DeleteFunc(withReleaseSides(s.sides), func(sd side) bool {
-		return (sd.via != direct && b.program(sd.via) == "") || (sd.via == release && s.config != "")
+		return (sd.via != direct && b.program(sd.via) == "") || (sd.via == release && sd.config != "")
 	})
 	requests := max(1, int(float64(s.requests)*b.Scale))
 	o := outcome{about: fmt.Sprintf("%s. Clients: %d, depth: %d, requests a run: %s", s.about, s.clients, s.depth, grouped(float64(requests)))}
@@ -69,7 +73,9 @@ func (s scenario) run(ctx context.Context, b *bench) (outcome, error) {
 		}
 	}
 	for _, t := range s.targets {
-		o.verdicts = append(o.verdicts, t.judge(o))
+		if t.base != increx || !math.IsNaN(o.median(throughput, increx)) {
+			o.verdicts = append(o.verdicts, t.judge(o))
+		}
 	}
 	return o, nil
 }
@@ -80,7 +86,9 @@ func (s scenario) compare(ctx context.Context, b *bench, sides []side, requests 
 		return nil, err
 	}
 	defer r.close()
-	r.config = s.config
+	if _, err := r.store[0].Do(increx); err != nil && strings.Contains(err.Error(), "unknown command") {
+		sides = slices.DeleteFunc(sides, func(sd side) bool { return sd.name == increx })
+	}
 	if s.load != nil {
 		if err := s.load(r.store); err != nil {
 			return nil, err
@@ -92,12 +100,13 @@ func (s scenario) compare(ctx context.Context, b *bench, sides []side, requests 
 	proxies := make(map[string]*proxy)
 	for i, sd := range sides {
 		rows[i].side = sd.name
-		if sd.via != direct && proxies[sd.via] == nil {
-			if proxies[sd.via], err = r.startProxy(ctx, b, sd.via); err != nil {
+		if sd.via != direct && proxies[sd.via+sd.config] == nil {
+			r.config = sd.config
+			if proxies[sd.via+sd.config], err = r.startProxy(ctx, b, sd.via); err != nil {
 				return nil, err
 			}
 		}
-		if _, err := live.measure(ctx, sd, proxies[sd.via], requests/10); err != nil {
+		if _, err := live.measure(ctx, sd, proxies[sd.via+sd.config], requests/10); err != nil {
 			return nil, fmt.Errorf("%s, warming up: %w", sd.name, err)
 		}
 	}
@@ -105,7 +114,7 @@ func (s scenario) compare(ctx context.Context, b *bench, sides []side, requests 
 		for turn := range sides {
 			i := (round + turn) % len(sides)
 			sd := sides[i]
-			got, err := live.measure(ctx, sd, proxies[sd.via], requests)
+			got, err := live.measure(ctx, sd, proxies[sd.via+sd.config], requests)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", sd.name, err)
 			}
@@ -114,7 +123,7 @@ func (s scenario) compare(ctx context.Context, b *bench, sides []side, requests 
 		}
 	}
 	for i, sd := range sides {
-		if p := proxies[sd.via]; p != nil {
+		if p := proxies[sd.via+sd.config]; p != nil {
 			rows[i].memory = p.peakMemory()
 		}
 	}
@@ -142,6 +151,7 @@ func (s *session) measure(ctx context.Context, sd side, p *proxy, requests int) 
 	if err != nil {
 		return sample{}, err
 	}
+	proxyBefore := p.cpuSeconds()
 	got, err := s.bench.drive(ctx, loads)
 	if err != nil {
 		return sample{}, err
@@ -151,6 +161,7 @@ func (s *session) measure(ctx context.Context, sd side, p *proxy, requests int) 
 		return sample{}, err
 	}
 	got[redisCPU] = (after - before) * 1e6 / float64(t.requests)
+	got[proxyCPU] = (p.cpuSeconds() - proxyBefore) * 1e6 / float64(t.requests)
 
 	if err := s.check(st, t); err != nil {
 		return sample{}, fmt.Errorf("wrong data after %d requests: %w", t.requests, err)

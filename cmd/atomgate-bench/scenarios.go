@@ -34,7 +34,8 @@ func scenarios() []scenario {
 		{
 			name: "spin", about: "TRYSPIN, 100,000 keys, limit never reached",
 			clients: 50, depth: 16, requests: 200_000,
-			sides: spin, check: sumIsRequests("*:spins"), targets: manyKeys,
+			sides: append(spinSides(random), nativeSpin(spinKey)), check: sumIsRequests("*:spins"),
+			targets: append(manyKeys, target{throughput, sidecar, increx, atLeast(0.7, 0.9)}),
 		},
 		{
 			name: "spin-limit-5", about: "TRYSPIN, 100,000 keys, the default limit of 5",
@@ -47,7 +48,7 @@ func scenarios() []scenario {
 			clients: 50, depth: 16, requests: 300_000,
 			sides: spinSides("hot"), check: sumIsRequests("*:spins"),
 			targets: []target{
-				{throughput, sidecar, direct, atLeast(2.5, 5)},
+				{throughput, sidecar, direct, atLeast(3, 5)},
 				{redisCPU, sidecar, direct, atMost(0.1, 0)},
 			},
 		},
@@ -55,13 +56,23 @@ func scenarios() []scenario {
 			name: "spin-depth-1", about: "TRYSPIN, 100,000 keys",
 			clients: 50, depth: 1, requests: 60_000,
 			sides: spin, check: sumIsRequests("*:spins"),
-			targets: []target{{throughput, sidecar, twemproxy, atLeast(0.9, 1.3)}},
+			targets: []target{{throughput, sidecar, twemproxy, atLeast(1.1, 1.3)}},
 		},
 		{
 			name: "get", about: "GET, 100,000 keys",
 			clients: 50, depth: 16, requests: 400_000,
 			sides: sameSides("GET " + cacheKey), load: fillKeys(cacheKey, "value"), check: everyReadHit,
-			targets: []target{{throughput, sidecar, twemproxy, atLeast(1.3, 2.2)}},
+			targets: []target{{throughput, sidecar, direct, atLeast(0.75, 0.85)}, {throughput, sidecar, twemproxy, atLeast(1.3, 2.2)}},
+		},
+		{
+			name: "get-governed", about: "GET, 100,000 keys; then with a fleet, an audit, exemptions and a user with limits",
+			clients: 50, depth: 16, requests: 400_000,
+			sides: []side{
+				{name: sidecar, via: sidecar, command: "GET " + cacheKey},
+				{name: governed, via: sidecar, config: governedConfig, command: "-a secret GET " + cacheKey},
+			},
+			load: fillKeys(cacheKey, "value"), check: everyReadHit,
+			targets: []target{{throughput, governed, sidecar, atLeast(0.95, 0)}},
 		},
 		{
 			name: "single-client", about: "TRYSPIN, 100,000 keys",
@@ -77,7 +88,7 @@ func scenarios() []scenario {
 			sides: twoSides(
 				evalsha(spinIDScript, "2 "+spinKey+" receipt:"+unique+" "+neverReached+" 86400"),
 				"TRYSPIN "+random+" "+neverReached+" 86400 ID "+unique),
-			check: sumIsRequests("*:spins"),
+			check: sumIsRequests("*:spins"), targets: against(atLeast(0.8, 1.2), atMost(1.2, 0.8)),
 		},
 		{
 			name: "quota-take", about: "QUOTA.TAKE, 100,000 keys",
@@ -101,7 +112,7 @@ func scenarios() []scenario {
 			sides: append(
 				twoSides(evalsha(acquireScript, "1 "+lockKey+" t"+unique+" 3600000"), "LOCK.ACQUIRE "+random+" t"+unique+" 1h"),
 				side{name: "SET NX, no fence", via: direct, command: "SET " + lockKey + " t" + unique + " NX PX 3600000"}),
-			check: drawnKeysExist("*:lock"),
+			check: drawnKeysExist("*:lock"), targets: against(atLeast(0.9, 1.3), atMost(1.1, 0)),
 		},
 		{
 			name: "lock-release", about: "LOCK.RELEASE, 100,000 locks held at the start",
@@ -131,10 +142,10 @@ func scenarios() []scenario {
 		{
 			name: "cluster-spin", about: "TRYSPIN, 100,000 keys, three masters",
 			cluster: true, clients: 50, depth: 16, requests: 150_000,
-			sides: twoSides(
-				evalsha(spinScript, "1 {"+tag+"}:"+random+":spins "+neverReached+" 86400"),
-				"TRYSPIN "+random+" "+neverReached+" 86400"),
-			check: sumIsRequests("*:spins"),
+			sides: append(
+				twoSides(evalsha(spinScript, "1 {"+tag+"}:"+random+":spins "+neverReached+" 86400"), "TRYSPIN "+random+" "+neverReached+" 86400"),
+				nativeSpin("{"+tag+"}:"+random+":spins")),
+			check: sumIsRequests("*:spins"), targets: against(atLeast(0.7, 1), atMost(1.15, 0.9)),
 		},
 		{
 			name: "cluster-spin-hot", about: "TRYSPIN, one key, three masters",
@@ -145,6 +156,29 @@ func scenarios() []scenario {
 			check: sumIsRequests("*:spins"),
 		},
 	}
+}
+
+const (
+	governed = "sidecar, all switched on"
+	// The password is "secret".
+	governedConfig = `
+fleet: {name: bench}
+policy: {audit: true, exempt: [{rule: cross_slot, keys: ["celery*"]}]}
+users:
+  - name: default
+    password_sha256: 2bb80d537b1da3e38bd30361aa855686bde0eacd7162fef6a25fe97bf527a25b
+    policy: {raw_script: deny}
+    max_clients: 1000
+    max_rate: 100000000
+`
+)
+
+func against(speed, cost bound) []target {
+	return []target{{throughput, sidecar, direct, speed}, {redisCPU, sidecar, direct, cost}}
+}
+
+func nativeSpin(key string) side {
+	return side{name: increx, via: direct, command: "INCREX " + key + " UBOUND " + neverReached + " PX 86400000 ENX"}
 }
 
 func twoSides(plain, own string) []side {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"os"
 	"runtime"
 )
@@ -13,10 +14,17 @@ const heapFloor = 16 << 20
 func tuneRuntime() (done func()) {
 	// A sidecar shares its machine with the application, and often with Redis.
 	// Threads that compete with them for cores cost more in hand-offs than they add.
-	if os.Getenv("GOMAXPROCS") == "" {
+	if os.Getenv("GOMAXPROCS") == "" && !hasCPULimit() {
 		runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0)/2, 1))
 	}
 	// It is never touched, so it takes address space and no memory.
 	floor := make([]byte, heapFloor)
 	return func() { runtime.KeepAlive(floor) }
+}
+
+// hasCPULimit reports a container whose operator has chosen the cores, which Go follows by itself. Go's own
+// figure shows that only for a limit below the machine's cores, and never goes below 2.
+func hasCPULimit() bool {
+	limit, _ := os.ReadFile("/sys/fs/cgroup/cpu.max")
+	return runtime.GOMAXPROCS(0) < runtime.NumCPU() || (len(limit) > 0 && !bytes.HasPrefix(limit, []byte("max")))
 }

@@ -64,6 +64,8 @@ type Call struct {
 
 	Script     *scripts.Script
 	Keys, Args Bulks
+	// Native, if set, may be sent in place of the Script.
+	Native *Native
 
 	// Key picks the node on a cluster. Without one, any node will do, or the one that Addr names.
 	Key  []byte

@@ -58,23 +58,48 @@ func (e *Encoder) Append(dst []byte, steps []Step, body bool) []byte {
 	return append(dst, args.Buf...)
 }
 
-// runs gives the arguments once for each run of steps that have the same.
+// runs gives the arguments once for each run of steps that have the same, and else a header once for each run of one shape.
 func (e *Encoder) runs(steps []Step) Bulks {
 	e.args.Reset()
 	for len(steps) > 0 {
-		first, run := steps[0], 1
-		for run < len(steps) && steps[run].continues(first) {
-			run++
+		first := steps[0]
+		run, count, carried := sharingRun(steps), first.Call.Args.N, 1
+		if run == 1 && count > 0 {
+			run = ownRun(steps)
+			count, carried = -count, run
 		}
-		e.args.AddInt(int64(run), int64(first.Times), int64(first.Call.Keys.N), int64(first.Call.Args.N))
-		e.args.Join(first.Call.Args)
+		e.args.AddInt(int64(run), int64(first.Times), int64(first.Call.Keys.N), int64(count))
+		for _, step := range steps[:carried] {
+			e.args.Join(step.Call.Args)
+		}
 		steps = steps[run:]
 	}
 	return e.args
 }
 
-func (s Step) continues(first Step) bool {
-	return s.Times == first.Times && s.Call.Keys.N == first.Call.Keys.N && bytes.Equal(s.Call.Args.Buf, first.Call.Args.Buf)
+func sharingRun(steps []Step) (run int) {
+	for run = 1; run < len(steps) && steps[run].repeats(steps[0]); {
+		run++
+	}
+	return run
+}
+
+// ownRun ends before two steps that could share.
+func ownRun(steps []Step) (run int) {
+	for run = 1; run < len(steps) && steps[run].hasShapeOf(steps[0]); run++ {
+		if run+1 < len(steps) && steps[run+1].repeats(steps[run]) {
+			break
+		}
+	}
+	return run
+}
+
+func (s Step) hasShapeOf(other Step) bool {
+	return s.Times == other.Times && s.Call.Keys.N == other.Call.Keys.N && s.Call.Args.N == other.Call.Args.N
+}
+
+func (s Step) repeats(other Step) bool {
+	return s.hasShapeOf(other) && bytes.Equal(s.Call.Args.Buf, other.Call.Args.Buf)
 }
 
 // AppendQueued encodes c as a command of a transaction, where an
@@ -92,7 +117,7 @@ func (c *Call) Unwrap(reply resp.Raw) resp.Raw {
 	if c.Script == nil {
 		return reply
 	}
-	if n, steps := reply.Open(); n == 1 {
+	if n, steps := reply.Open(); n == 1 && c.Script.Alone() == nil {
 		reply = steps.Next()
 	}
 	return PlainError(reply)

@@ -5,8 +5,8 @@
 --       1 steps
 --       2 times: how many identical calls each step stands for
 --       3 keys a step
---       4 argument count
---       5... the arguments, which all steps of the run share
+--       4 arguments a step; negative if each step has its own
+--       5... the arguments, of each step or once for all
 --
 -- operation(k, a, times, keys, args) finds its keys from KEYS[k + 1] and its
 -- arguments from ARGV[a + 1], which is where the numbers in its header count
@@ -19,10 +19,10 @@ local replies = {}
 local steps_done, keys_done, args_done = 0, 0, 0
 
 -- One pcall covers the rest of a run, and is made again after a step that fails.
-local function finish_run(operation, last, times, keys, args)
+local function finish_run(operation, last, times, keys, args, stride)
   while steps_done < last do
     replies[steps_done + 1] = operation(keys_done, args_done, times, keys, args) or false
-    steps_done, keys_done = steps_done + 1, keys_done + keys
+    steps_done, keys_done, args_done = steps_done + 1, keys_done + keys, args_done + stride
   end
 end
 
@@ -32,16 +32,18 @@ local function serve(operation)
     local last = steps_done + ARGV[a + 1]
     local times = ARGV[a + 2] + 0
     local keys = ARGV[a + 3] + 0
-    local args = ARGV[a + 4] + 0
+    local count = ARGV[a + 4] + 0
+    local stride = count < 0 and -count or 0
+    local args = count < 0 and stride or count
     args_done = a + 4
     while steps_done < last do
-      local ok, cause = pcall(finish_run, operation, last, times, keys, args)
+      local ok, cause = pcall(finish_run, operation, last, times, keys, args, stride)
       if not ok then
         replies[steps_done + 1] = type(cause) == 'table' and cause.err and cause or {err = tostring(cause)}
-        steps_done, keys_done = steps_done + 1, keys_done + keys
+        steps_done, keys_done, args_done = steps_done + 1, keys_done + keys, args_done + stride
       end
     end
-    args_done = args_done + args
+    args_done = args_done + args - stride
   end
   return replies
 end

@@ -119,7 +119,7 @@ func TestTheScriptPicksTheWindow(t *testing.T) {
 	testredis.Must(t, err)
 	take := table.Commands()[slices.IndexFunc(table.Commands(), func(c *commands.Command) bool { return c.Name == "QUOTA.TAKE" })]
 	for skew, want := range map[time.Duration]string{
-		-59 * time.Minute: "[[1 ...]]", 59 * time.Minute: "[[1 ...]]", -3 * time.Hour: "[-UNAVAILABLE ...]", 3 * time.Hour: "[-UNAVAILABLE ...]",
+		-59 * time.Minute: "[1 ...]", 59 * time.Minute: "[1 ...]", -3 * time.Hour: "-UNAVAILABLE ...", 3 * time.Hour: "-UNAVAILABLE ...",
 	} {
 		var planner commands.Planner
 		var plan commands.Plan
@@ -128,7 +128,7 @@ func TestTheScriptPicksTheWindow(t *testing.T) {
 		testredis.Must(t, planner.Plan(table, func([]byte) time.Time { return time.Now().Add(skew) }, take, args, &plan))
 		before := time.Now()
 		direct.Write(string(plan.Call.AppendQueued(nil, true)))
-		reply := direct.ExpectNext(want).Elems[0]
+		reply := direct.ExpectNext(want)
 		left := time.Duration(direct.Int("PTTL", "{"+subject+"}:quota:q")) * time.Millisecond
 		boundary := before.Truncate(time.Hour).Add(time.Hour)
 		if after := time.Now(); reply.Err() == nil && after.Add(time.Second).Before(boundary) &&
@@ -158,9 +158,9 @@ func TestATakeInTheLastMillisecondCounts(t *testing.T) {
 			for _, want := range words("OK QUEUED QUEUED") {
 				direct.ExpectNext(want)
 			}
-			if reply := direct.Read(); reply.Matches(`[[...1...] "1"]`) {
+			if reply := direct.Read(); reply.Matches(`[...1... "1"]`) {
 				counted++
-			} else if !reply.Matches("[[-UNAVAILABLE ...] nil]") {
+			} else if !reply.Matches("[-UNAVAILABLE ... nil]") {
 				t.Fatalf("%s: %v", script, reply)
 			}
 		}

@@ -50,17 +50,20 @@ func (b *Batch) Add(c *call.Call) { b.jobs = append(b.jobs, job{call: c}) }
 
 // Send gives each call its first try.
 func (b *Batch) Send(u *Upstream, route Route) {
-	b.up, b.Route = u, route
-	if len(b.jobs) == 0 {
-		return
+	if len(b.jobs) > 0 {
+		b.begin(u, route)
+		b.sendRound()
 	}
+}
+
+func (b *Batch) begin(u *Upstream, route Route) {
+	b.up, b.Route = u, route
 	b.deadline = time.Now().Add(u.target.timeout)
 	for i := range b.jobs {
 		b.round = append(b.round, &b.jobs[i])
 	}
 	b.unhurried = b.Caller.dropIn() && slices.ContainsFunc(b.round, func(j *job) bool { return j.call.Ordinary })
 	u.metrics.LaneDepth.Add(float64(len(b.jobs)))
-	b.sendRound()
 }
 
 // Await returns when the next call has its Outcome. If the call is Verbatim and its
@@ -144,6 +147,12 @@ func (b *Batch) Reset() {
 
 // sendRound gives each job of the round one try. It returns when each is finished, or behind a large reply on its own link.
 func (b *Batch) sendRound() {
+	b.dispatchRound()
+	b.collectRound()
+	b.mend()
+}
+
+func (b *Batch) dispatchRound() {
 	for _, g := range b.groups[:b.used] {
 		g.jobs = g.jobs[:0]
 	}
@@ -168,6 +177,9 @@ func (b *Batch) sendRound() {
 			g.send()
 		}
 	}
+}
+
+func (b *Batch) collectRound() {
 	b.inLanes.Wait()
 	for _, g := range b.groups[:b.used] {
 		if g.own != nil {

@@ -87,9 +87,10 @@ func (e *encoder) encode(p *pipeline, ahead int) {
 			clockRuns = false
 			continue
 		}
-		withText := e.introduce(p, u)
-		// This deep, a built-in call's reading could not be held against it, and costs a fifth of the call.
-		u.likeLast = lastTimed != nil && lastTimed == u.fixedCost() && ahead+e.size() > oneRead
+		u.native = p.node.goesNative(u)
+		withText := !u.native && e.introduce(p, u)
+		// A reading costs a fifth of such a call, so the first of a run stands for all.
+		u.likeLast = lastTimed != nil && lastTimed == u.fixedCost()
 		timed := c.Timed && p.byTime && !u.likeLast
 		if timed {
 			lastTimed = u.fixedCost()
@@ -182,6 +183,10 @@ func (e *encoder) command(p *pipeline, u *unit, withText bool) {
 	}
 	e.asking(j)
 	switch {
+	case u.native:
+		for _, each := range u.jobs {
+			e.buf = c.Native.Append(e.buf, each.call)
+		}
 	case c.Script != nil:
 		e.buf = e.script.Append(e.buf, u.steps, withText)
 	case c.Transaction != nil || (needsWitness && !u.witnessed):

@@ -36,6 +36,8 @@ type job struct {
 	asking, retried bool
 	// merged is set when the last try was one call with other keys, so that an ASK may have been about those.
 	merged bool
+	// mends is set when its native command has asked for a Mend.
+	mends bool
 	// losses counts the tries that were sent and got no reply.
 	losses uint8
 	// watched is a key that a transaction must name, on a node that is importing its slot. Such a node takes any lone

@@ -35,6 +35,8 @@ type framing struct {
 	deep   bool
 	// likeLast is set if it is not timed, and is taken to last as long as the last unit that was.
 	likeLast bool
+	// native is set if each job went as its Native command.
+	native bool
 	// loads counts the SCRIPT LOADs before it, and startsClock is set if no TIME would otherwise precede it.
 	loads                                        int
 	startsClock, witnessed, saysCaching, inMulti bool

@@ -84,20 +84,29 @@ func (p *pipeline) receive() error {
 		if err := p.readLead(u); err != nil {
 			return err
 		}
-		limit := unlimited // Only calls with short replies merge.
-		if len(u.jobs) == 1 {
-			limit = u.jobs[0].group.room()
-		}
-		reply, err := p.link.replyUpTo(limit)
-		if err != nil {
+		if err := p.readReply(u); err != nil {
 			return err
 		}
-		p.deliver(u, reply)
 		if err := p.complete(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (p *pipeline) readReply(u *unit) error {
+	if u.native {
+		return p.receiveNative(u)
+	}
+	limit := unlimited // Only calls with short replies merge.
+	if len(u.jobs) == 1 {
+		limit = u.jobs[0].group.room()
+	}
+	reply, err := p.link.replyUpTo(limit)
+	if err == nil {
+		p.deliver(u, reply)
+	}
+	return err
 }
 
 // complete finishes the current unit, whose reply has been read.
@@ -230,7 +239,7 @@ func (p *pipeline) measure(u *unit) error {
 		if j.state == answered {
 			j.call.Took = p.took
 			j.call.Sharers = len(u.jobs)
-			j.call.Leads = i == 0
+			j.call.Leads = i == 0 && !u.likeLast
 			j.call.Doubtful = u.deep
 		}
 	}
@@ -293,6 +302,11 @@ func (p *pipeline) distribute(u *unit, reply resp.Raw) {
 	up := p.node.up
 	if len(u.jobs) > 1 {
 		up.metrics.MergedCalls.Add(float64(len(u.jobs)))
+	}
+	if j := u.jobs[0]; len(u.jobs) == 1 && j.call.Script.Alone() != nil && !reply.IsError() {
+		j.call.Nth = 0
+		p.answer(j, reply, true)
+		return
 	}
 	if n, replies := reply.Open(); n == len(u.steps) {
 		jobs := u.jobs

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/resp"
 )
 
@@ -43,6 +44,8 @@ type probed struct {
 	busy                     atomic.Pointer[string]
 	clockAhead, leastLatency atomic.Int64
 	timeRefused              atomic.Bool
+	// natives are those of Upstream.Natives that this server runs.
+	natives atomic.Pointer[[]*call.Native]
 	// pinsScripts is set where SCRIPT LOAD is allowed, and better than sending a script by EVAL.
 	pinsScripts atomic.Bool
 	// limitsOutput is set where Redis is known to close a connection whose replies pile up.
@@ -165,6 +168,9 @@ func provesGone(err error) bool {
 func (p *prober) identify() error {
 	if p.isNewProcess(p.link) {
 		p.process.renew(p.ctx)
+	}
+	if err := p.findNatives(); err != nil {
+		return err
 	}
 	if runID := p.link.runID; runID != "" {
 		p.runID.Store(&runID)

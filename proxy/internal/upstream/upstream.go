@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/socket"
@@ -27,6 +28,8 @@ import (
 type Upstream struct {
 	// DropIn is the setting, which tells the lane that most calls will need.
 	DropIn atomic.Bool
+	// Natives may be set before Start.
+	Natives []*call.Native
 
 	target  *Target
 	log     *slog.Logger
