@@ -45,7 +45,12 @@ func (c *Config) validatePolicy(p *problems) {
 		}
 		empty := slices.ContainsFunc([]List{e.Keys, e.Commands, e.Users}, func(list List) bool { return list != nil && len(list) == 0 })
 		p.addIf(empty, key, "has an empty list, which matches nothing; leave it out to match all")
+		for _, glob := range e.Keys {
+			p.addIf(strings.Contains(glob, ", "), key+".keys", fmt.Sprintf("has %q as one glob; write several as a list, [a, b]", glob))
+		}
 		for _, command := range e.Commands {
+			ofTransaction := strings.EqualFold(command, "MULTI") || strings.EqualFold(command, "EXEC")
+			p.addIf(ofTransaction, key+".commands", "has "+command+", which breaks no rule; name the commands inside the transaction, or only its keys")
 			p.addIf(strings.ContainsAny(command, " ,@"), key+".commands", fmt.Sprintf("has %q, which is not one name, glob or COMMAND|SUBCOMMAND", command))
 		}
 	}

@@ -72,6 +72,7 @@ func TestRefusals(t *testing.T) {
 		"fleet: {name: my shop}":                                                                 "fleet.name must be named with",
 		"users: [{policy: {audit: warn}}]":                                                       `users[0].policy names "audit", which is not a rule`,
 		"users: [{max_rate: 0}]":                                                                 "users[0].max_rate must be from 1",
+		"policy: {exempt: [{commands: [multi]}]}":                                                "name the commands inside the transaction",
 		"quotas: {a: {all: [a]}}":                                                                "groups do not nest",
 		"quotas: {a: {all: []}}":                                                                 "must list 1 to 16 quotas",
 		"quotas: {a: {all: [b, b]}, b: {limit: 1, window: 1s}}":                                  `lists "b" twice`,

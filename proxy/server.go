@@ -13,6 +13,7 @@ import (
 
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/internal/version"
 	"github.com/atomgate/atomgate/proxy/internal/admin"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
@@ -142,8 +143,9 @@ func (s *Server) serveAdmin(listener net.Listener) {
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		Handler: admin.Handler(admin.Sidecar{
 			Config: func() *config.Config { return s.snapshot.Load().Config }, Ready: s.ready, Refused: s.refused, Clients: s.listener.count,
-			Upstream: s.services.Upstream, Metrics: s.services.Metrics, Budget: s.services.Budget, Report: s.services.Report,
-			Fleet: s.services.Fleet, Keys: s.services.Keys,
+			Upstream: s.services.Upstream, Metrics: s.services.Metrics, Budget: s.services.Budget,
+			Findings: func() []finding.Finding { return s.snapshot.Load().Rules.Review(s.services.Report.Findings()) },
+			Fleet:    s.services.Fleet, Keys: s.services.Keys,
 		}),
 	}
 	s.tasks.Go(func() {

@@ -59,8 +59,11 @@ func (c reportCmd) fetch() ([]finding.Finding, error) {
 		reply = client.Do(context.Background(), "GATE.REPORT")
 	}
 	findings, err := decodeFindings(reply)
-	if err != nil {
-		return nil, fmt.Errorf("no report from a sidecar at %s: %w", options.Addr, err)
+	switch {
+	case redis.IsAuthError(err):
+		return nil, fmt.Errorf("%w (give a user as --url redis://USER:PASSWORD@%s)", err, options.Addr)
+	case err != nil:
+		return nil, fmt.Errorf("no report from %s, which must be a sidecar and not Redis: %w", options.Addr, err)
 	}
 	return findings, nil
 }
@@ -68,7 +71,7 @@ func (c reportCmd) fetch() ([]finding.Finding, error) {
 // decodeFindings goes by way of JSON, whose names a finding's fields have.
 func decodeFindings(reply *redis.Cmd) ([]finding.Finding, error) {
 	var rows [][]json.RawMessage
-	if err := errors.Join(reply.Err(), recode(reply, &rows)); err != nil {
+	if err := cmp.Or(reply.Err(), recode(reply, &rows)); err != nil {
 		return nil, err
 	}
 	findings := make([]finding.Finding, len(rows))
@@ -96,7 +99,8 @@ func recode(reply *redis.Cmd, rows *[][]json.RawMessage) error {
 }
 
 var headings = map[finding.Level]string{
-	finding.Refused:     "Refused when the policy is enforced",
+	finding.WouldRefuse: "Would be refused without the audit",
+	finding.Refused:     "Refused by the policy",
 	finding.Unsupported: "Refused whatever the policy says",
 	finding.Race:        "Races that can lose data",
 	finding.Warning:     "Warnings",
@@ -114,13 +118,13 @@ func printFindings(out io.Writer, findings []finding.Finding) error {
 			level = f.Level
 			fmt.Fprintf(&lines, "\n%s\n  COUNT\tLAST\tRULE\tCOMMAND\tKEYS\tWHO\tFIX\n", headings[level])
 		}
-		if level == finding.Refused {
+		if level == finding.WouldRefuse {
 			refused += f.Count
 		}
 		fmt.Fprintf(&lines, "  %d\t%v ago\t%s\t%s\t%s\t%s\t%s\n",
 			f.Count, time.Duration(f.Age)*time.Second, f.Rule, f.Command, orDash(f.Shape), orDash(f.Who), f.Fix)
 	}
-	_, err := fmt.Fprintf(table, "Findings: %d. Commands that enforcing refuses: %d.\n%s", len(findings), refused, &lines)
+	_, err := fmt.Fprintf(table, "Findings: %d. Commands that enforcing would refuse: %d.\n%s", len(findings), refused, &lines)
 	return errors.Join(err, table.Flush())
 }
 

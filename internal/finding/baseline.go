@@ -8,14 +8,14 @@ import (
 	"github.com/atomgate/atomgate/config"
 )
 
-// Baseline returns the narrowest exemptions that let the uses of these findings pass.
+// Baseline returns the narrowest exemptions that let pass what has passed: by an audit, or by an exemption.
 func Baseline(findings []Finding) []config.Exemption {
 	type scope struct{ rule, user, globs string }
 	var all []config.Exemption
 	var uses []int64
 	places := map[scope]int{}
 	for _, f := range findings {
-		if f.Level != Refused && f.Level != Exempt {
+		if f.Level != WouldRefuse && f.Level != Exempt {
 			continue
 		}
 		key := scope{f.Rule, f.User, strings.Join(f.Globs, "\n")}
@@ -31,6 +31,9 @@ func Baseline(findings []Finding) []config.Exemption {
 		}
 		uses[at] += f.Count
 		all[at].Reason = fmt.Sprintf("baseline, uses seen: %d", uses[at])
+		if slices.Contains(f.Globs, "*") {
+			all[at].Reason += "; its keys have no shape in common, so narrow this by hand"
+		}
 	}
 	return all
 }

@@ -4,6 +4,8 @@ package finding
 import (
 	"cmp"
 	"slices"
+
+	"github.com/atomgate/atomgate/internal/glob"
 )
 
 // Level says how much a finding matters.
@@ -11,8 +13,9 @@ type Level string
 
 // The levels.
 const (
-	// Refused uses are those that the policy refuses, or would without the audit.
-	Refused Level = "refused"
+	// WouldRefuse uses are those that only an audit let pass.
+	WouldRefuse Level = "would_refuse"
+	Refused     Level = "refused"
 	// Unsupported uses are refused whatever the policy says.
 	Unsupported Level = "unsupported"
 	// Race is a pattern that loses data under concurrency.
@@ -24,7 +27,7 @@ const (
 )
 
 // Levels lists them, the most pressing first.
-var Levels = []Level{Refused, Unsupported, Race, Warning, Note, Exempt}
+var Levels = []Level{WouldRefuse, Refused, Unsupported, Race, Warning, Note, Exempt}
 
 // MaxGlobs bounds the Globs of a finding. Past it they are one that matches all.
 const MaxGlobs = 32
@@ -53,15 +56,16 @@ type Finding struct {
 
 // Cover returns globs with more of them, in order. It never changes globs.
 func Cover(globs []string, more ...string) []string {
-	for _, glob := range more {
-		at, found := slices.BinarySearch(globs, glob)
-		switch {
-		case found, slices.Equal(globs, []string{"*"}):
-		case glob == "*", len(globs) == MaxGlobs:
-			return []string{"*"}
-		default:
-			globs = slices.Concat(globs[:at], []string{glob}, globs[at:])
+	for _, next := range more {
+		if slices.ContainsFunc(globs, func(known string) bool { return glob.Covers(known, next) }) {
+			continue
 		}
+		globs = slices.DeleteFunc(slices.Clone(globs), func(known string) bool { return glob.Covers(next, known) })
+		globs = append(globs, next)
+		slices.Sort(globs)
+	}
+	if len(globs) > MaxGlobs {
+		return []string{"*"}
 	}
 	return globs
 }

@@ -13,7 +13,7 @@ const (
 	// A name has at most so many words of so many letters. Anything longer may be a secret.
 	maxWords, maxLetters = 6, 15
 	maxShaped            = 256
-	separators           = "._-/|#@{}"
+	separators           = "._-/|#{}"
 )
 
 // versioned matches how Django starts its keys.
@@ -37,17 +37,20 @@ func Shape(key []byte) string {
 	}
 	name, _, more := strings.Cut(text[len(version):], ":")
 	if more {
-		return version + namespace(name) + ":*"
+		return version + Stem(name) + ":*"
 	}
 	return version + Stem(name)
 }
 
 func prefixShape(prefix string) string {
-	parts := strings.SplitN(prefix, ":", 3)
-	for i, part := range parts {
-		parts[i] = namespace(part)
+	name, rest, more := strings.Cut(prefix, ":")
+	switch {
+	case rest != "":
+		return Stem(name) + ":*"
+	case more:
+		return Stem(name) + ":"
 	}
-	return strings.Join(parts, ":")
+	return Stem(name)
 }
 
 func suffixShape(suffix string) string {
@@ -61,16 +64,11 @@ func suffixShape(suffix string) string {
 	return strings.Join(parts, ":")
 }
 
-// namespace is Stem, but keeps a short name that has a version in it, such as v2.
-func namespace(name string) string {
-	if letters := strings.TrimRight(name, "0123456789"); letters != "" && len(name) <= len(letters)+2 && Stem(letters) == letters {
-		return name
-	}
-	return Stem(name)
-}
-
 // Stem keeps the words that a name starts with, and puts * for the rest.
 func Stem(name string) string {
+	if strings.Contains(name, "@") { // It may be an address.
+		return "*@*"
+	}
 	rest := name
 	for range maxWords {
 		end := strings.IndexAny(rest, separators)
@@ -83,10 +81,10 @@ func Stem(name string) string {
 			if control := strings.IndexFunc(word, unicode.IsControl); control >= 0 { // Celery ends its queues' names so.
 				word = word[:control]
 			}
-			if letters := strings.TrimRight(word, "0123456789"); isWord(letters) && !isHex(letters) {
+			if letters := strings.TrimRight(word, "0123456789"); isWord(letters) && (len(word) < 8 || !isHex(letters)) {
 				kept += letters
 			}
-			return kept + "*"
+			return withoutToken(kept) + "*"
 		}
 		if end < 0 {
 			return name
@@ -95,6 +93,22 @@ func Stem(name string) string {
 	}
 	return name[:len(name)-len(rest)] + "*"
 }
+
+// withoutToken drops the later words that have capitals: before a made-up word, they may be its start.
+func withoutToken(words string) string {
+	first := strings.IndexAny(words, separators)
+	capital := strings.IndexFunc(words[first+1:], unicode.IsUpper)
+	if first < 0 || capital < 0 {
+		return words
+	}
+	return words[:strings.LastIndexAny(words[:first+1+capital], separators)+1]
+}
+
+// secret matches what is long enough to be one.
+var secret = regexp.MustCompile(`[A-Za-z0-9+=]{16,}|[A-Za-z0-9+=_-]{22,}`)
+
+// Mask leaves text readable, but for what may be a session's id or a token.
+func Mask(text string) string { return secret.ReplaceAllString(text, "…") }
 
 func isHex(word string) bool { return strings.Trim(word, "abcdefABCDEF") == "" }
 

@@ -67,7 +67,7 @@ func TestFromAuditToEnforcement(t *testing.T) {
 	var findings []finding.Finding
 	testredis.Must(t, json.Unmarshal([]byte(report("--json")), &findings))
 	var races []string
-	for _, f := range slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Level == finding.Refused })[:3] {
+	for _, f := range slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Level == finding.WouldRefuse })[:3] {
 		races = append(races, string(f.Level)+" "+f.Shape)
 	}
 	table := report()
@@ -82,10 +82,16 @@ func TestFromAuditToEnforcement(t *testing.T) {
 		testredis.Must(t, os.WriteFile(gate.ConfigFile, []byte(common+baseline), 0o600))
 		testredis.Must(t, gate.Reload())
 	}
+	if table := report(); !strings.Contains(table, "\nExempt\n") {
+		t.Errorf("the baseline settles nothing in:\n%s", table)
+	}
 	work()
 	for _, gate := range gates {
 		c := gate.Dial(t)
 		c.Expect(`"...audit:0..."`, "INFO", "atomgate")
 		c.Expect("-CROSSSLOT ...", "MSET", "cart:1", "a", "cart:2", "b")
+	}
+	if again := report("--baseline"); strings.Contains(again, "cart") {
+		t.Errorf("what was refused is in the next baseline:\n%s", again)
 	}
 }

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -99,12 +100,20 @@ const slowScript = "for i = 1, 1000000 do end"
 func TestRealPrometheus(t *testing.T) {
 	testgate.NeedTool(t, "prometheus")
 	link := testredis.NewRelay(t, testredis.Server(t).Addr())
-	gate := testgate.Start(t, testgate.Options{
-		Upstream: link.URL(), YAML: "{upstream: {timeout: 5s}, budget: {limit: 1ms}, limits: {max_clients: 1}}",
-	})
+	settings := fmt.Sprintf(`
+upstream: {timeout: 5s}
+budget: {limit: 1ms}
+limits: {max_clients: 1}
+fleet: {name: shop}
+policy: {exempt: [{commands: FLUSHDB}]}
+users: [{name: default, password_sha256: %x}]
+quotas: {open: {limit: 1, window: 1h, on_unavailable: allow}}
+`, sha256.Sum256([]byte("secret")))
+	gate := testgate.Start(t, testgate.Options{Upstream: link.URL(), YAML: settings})
 	admin := testredis.NewRelay(t, gate.AdminAddr())
 	server, client, pending := startPrometheus(t, admin.Addr()), gate.Dial(t), alerts(t)
 
+	client.Play("AUTH secret => OK\nFLUSHDB => OK")
 	testredis.Eventually(t, "the first scrape", func() bool { return server.finds(t, "atomgate_upstream_up == 1") })
 	for name, query := range pending {
 		// A loaded machine can miss a scrape or a health check, which these two wait out.
@@ -128,6 +137,14 @@ func TestRealPrometheus(t *testing.T) {
 	provoke("AtomgatePolicyRefusals", func() { client.Expect("-POLICY ...", "KEYS", "*") })
 	provoke("AtomgateOverBudget", func() { client.Expect("nil", "EVAL", slowScript, "0") })
 	provoke("AtomgateClientsDropped", func() { gate.Dial(t).ExpectNext("-ERR ...") })
+	provoke("AtomgateQuotasUnchecked", func() {
+		link.CutReply("unchecked")
+		client.Do("QUOTA.TAKE", "open", "unchecked")
+	})
+	// Twenty failures would take half a minute, and drift needs a second sidecar. alerts_test.yml has both, and their metrics are looked for below.
+	client.Expect("-WRONGPASS ...", "AUTH", "wrong")
+	delete(pending, "AtomgateLoginsFailing")
+	delete(pending, "AtomgateConfigDrift")
 	write(t, gate.ConfigFile, "no_such_key: 1")
 	provoke("AtomgateReloadFailed", func() { _ = gate.Reload() })
 	provoke("AtomgateUncertainWrites", func() {

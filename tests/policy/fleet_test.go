@@ -80,3 +80,9 @@ func TestTheFleetsFindingsAreBounded(t *testing.T) {
 	direct.Expect("5000", "ZCARD", counts)
 	direct.Expect("5000", "ZCARD", last)
 }
+
+func TestFindingsComeBackAfterAFlush(t *testing.T) {
+	c := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient + "fleet: {name: shop}", Audit: true}).Dial(t)
+	run(t, c, "MSET a 1 b 2", "MSET a 1 b 2", "GATE.FLEET", "FLUSHDB")
+	c.Expect(`[["rule" "cross_slot" "command" "MSET" "keys" "b" "who" "" "count" 2 ...] ["rule" "dangerous" ...]]`, "GATE.REPORT", "FLEET")
+}

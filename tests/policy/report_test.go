@@ -155,9 +155,7 @@ func TestASessionIsNeitherShownNorTakenForARace(t *testing.T) {
 		t.Errorf("the races are %q", races)
 	}
 	_, page := g.Get(t, "/")
-	_, page, _ = strings.Cut(page, `<section id="findings">`)
-	findings, _, _ := strings.Cut(page, "</section>")
-	if all := g.Log() + c.Do("GATE.REPORT").String() + findings; strings.Contains(all, "secret") {
+	if all := g.Log() + c.Do("GATE.REPORT").String() + page; strings.Contains(all, "secret") {
 		t.Errorf("a key is shown in:\n%s", all)
 	}
 }
@@ -205,7 +203,7 @@ func TestWhatOnlyAnAuditOrAClusterWouldShow(t *testing.T) {
 		got = append(got, row.Field("level").Text+" "+row.Field("rule").Text+" "+row.Field("command").Text)
 	}
 	want := []string{
-		"refused cross_slot MSET", "unsupported unsupported MONITOR", "warning inline_limit CL.THROTTLE", "warning lock_without_ttl SETNX",
+		"would_refuse cross_slot MSET", "unsupported unsupported MONITOR", "warning inline_limit CL.THROTTLE", "warning lock_without_ttl SETNX",
 		"warning one_server EVAL", "note one_server SELECT",
 	}
 	if !slices.Equal(got, want) || g.Metric(t, "atomgate_policy_would_refuse_total") != 1 {

@@ -58,7 +58,7 @@ var breaches = map[string][]breach{
 	},
 	"lock_without_ttl": {
 		{"SETNX {job}:mutex t", "...", "-POLICY lock_without_ttl: '{job}:mutex' would stay locked ... use LOCK.ACQUIRE job:mutex token 30s"},
-		{"SET cart:job t nx", "...", "-POLICY lock_without_ttl: 'cart:job' ... use LOCK.ACQUIRE job token 30s"},
+		{"SET cart:job t nx", "...", "-POLICY lock_without_ttl: 'cart:job' ... use LOCK.ACQUIRE cart:job token 30s"},
 		{"SET cart:job EX NX KEEPTTL", "...", "-POLICY lock_without_ttl: ..."},
 	},
 }

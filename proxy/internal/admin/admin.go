@@ -8,11 +8,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/fleet"
 	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
-	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
@@ -25,7 +25,7 @@ type Sidecar struct {
 	Upstream *upstream.Upstream
 	Metrics  *metrics.Metrics
 	Budget   *budget.Budget
-	Report   *policy.Report
+	Findings func() []finding.Finding
 	Fleet    *fleet.Fleet
 	Keys     *keys.Watch
 }

@@ -86,11 +86,8 @@ func (s status) Concerns() (all []concern) {
 	at := func(level finding.Level) int {
 		return count(s.Findings, func(i int) bool { return s.Findings[i].Level == level })
 	}
-	refused := "Kinds of use that the policy refused"
-	if s.Audit {
-		refused = "Kinds of use that enforcing would refuse"
-	}
-	add(at(finding.Refused), "findings", refused)
+	add(at(finding.Refused), "findings", "Kinds of use that the policy refused")
+	add(at(finding.WouldRefuse), "findings", "Kinds of use that enforcing would refuse")
 	add(at(finding.Unsupported), "findings", "Kinds of use that the sidecar cannot serve")
 	add(at(finding.Race), "findings", "Races that can lose data")
 	add(count(s.Scripts, func(i int) bool { return s.Scripts[i].Overruns > 0 }), "scripts", "Scripts that overran their budget")

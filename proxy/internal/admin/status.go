@@ -26,8 +26,8 @@ import (
 const (
 	// maxRows bounds each table; the Redis commands give the rest.
 	maxRows = 50
-	// maxKeys is fewer, since two lists stand side by side.
-	maxKeys = 8
+	// These are fewer, since they come first.
+	maxKeys, maxFindings = 6, 8
 	// rateSpan is the least time that rates are averaged over, once the sidecar has run that long.
 	rateSpan = 4 * time.Second
 )
@@ -41,6 +41,7 @@ var statusTemplate = template.Must(template.New("status").Funcs(template.FuncMap
 	"typed":   typed,
 	"grouped": grouped,
 	"key":     func(name string) string { return typed([]string{name}) },
+	"mask":    finding.Mask,
 }).Parse(statusHTML))
 
 // grouped puts commas in the digits of a count.
@@ -105,6 +106,9 @@ type status struct {
 	Fleet *fleetStatus
 }
 
+// Pressing returns the first of the findings.
+func (s status) Pressing() []finding.Finding { return s.Findings[:min(len(s.Findings), maxFindings)] }
+
 // State is "ready", "not ready", or "degraded" while only some masters serve.
 func (s status) State() string {
 	switch {
@@ -125,7 +129,7 @@ func shows(cfg *config.Config, r *http.Request) bool {
 	return config.IsLocal(cfg.Admin) && config.IsLocal(net.JoinHostPort((&url.URL{Host: r.Host}).Hostname(), "80"))
 }
 
-func firstRows[T budget.Summary | budget.Entry | finding.Finding | commandRow](rows []T) []T {
+func firstRows[T budget.Summary | budget.Entry | commandRow](rows []T) []T {
 	return rows[:min(len(rows), maxRows)]
 }
 
@@ -147,7 +151,7 @@ func (p *statusPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Clients: p.Clients(), MaxRows: maxRows, NotReady: p.Ready(), ConfigRefused: p.Refused(),
 		Audit: cfg.Auditing(), Embedded: cfg.Upstream.URL == config.Embedded,
 		Facts: p.Upstream.Facts(), Masters: p.Upstream.Masters(), Commands: firstRows(commands),
-		Scripts: firstRows(p.Budget.Summaries()), Slow: firstRows(p.Budget.Log.Entries()), Findings: firstRows(p.Report.Findings()),
+		Scripts: firstRows(p.Budget.Summaries()), Slow: firstRows(p.Budget.Log.Entries()), Findings: p.Findings(),
 		Hot: hot[:min(len(hot), maxKeys)], Big: big[:min(len(big), maxKeys)], Fleet: p.fleet(r.Context(), cfg),
 	})
 }

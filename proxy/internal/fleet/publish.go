@@ -54,8 +54,9 @@ func (f *Fleet) announce(ctx context.Context, client *redis.Client, s Standing, 
 	entry, _ := json.Marshal(Member{ID: f.ID, Version: s.Version, Hash: s.Hash, Mode: s.Mode})
 	summaries := f.Budget.Summaries()
 	scripts, _ := json.Marshal(summaries[:min(len(summaries), maxScripts)])
+	var wasListed *redis.IntCmd
 	_, err := client.TxPipelined(ctx, func(tx redis.Pipeliner) error {
-		tx.ZRem(ctx, f.members, f.listed)
+		wasListed = tx.ZRem(ctx, f.members, f.listed)
 		tx.ZRemRangeByScore(ctx, f.members, "-inf", millis(now.Add(-memberLife)))
 		if stays == leaving {
 			return tx.Del(ctx, s.Key(scriptsPart+f.ID)).Err()
@@ -65,13 +66,15 @@ func (f *Fleet) announce(ctx context.Context, client *redis.Client, s Standing, 
 		return tx.Set(ctx, s.Key(scriptsPart+f.ID), scripts, memberLife).Err()
 	})
 	if err == nil {
+		// What has removed the entry, such as a FLUSHDB, may have removed the findings too.
+		f.unsure = f.unsure || wasListed.Val() == 0
 		f.listed = string(entry)
 	}
 	return err
 }
 
-// addFindings adds what is new since the last time. After a failure the counts are not sent again, since they may have
-// been added; but the findings are, so that none is missed.
+// addFindings adds what is new since the last time. After a failure a count is not added again, since it may
+// have been; it is only raised to this sidecar's own, so that no finding is missed.
 func (f *Fleet) addFindings(ctx context.Context, client *redis.Client, s Standing, now time.Time) error {
 	counts, last := s.Key(countsPart), s.Key(lastPart)
 	tx := client.TxPipeline()
@@ -82,9 +85,13 @@ func (f *Fleet) addFindings(ctx context.Context, client *redis.Client, s Standin
 		}
 		f.sent[found.Kind] = found.Count
 		used := now.Add(-time.Duration(found.Age) * time.Second)
+		own := float64(found.Count)
 		found.Count, found.Age = 0, 0
 		entry, _ := json.Marshal(found)
 		tx.ZIncrBy(ctx, counts, float64(more), string(entry))
+		if f.unsure {
+			tx.ZAddGT(ctx, counts, redis.Z{Score: own, Member: entry})
+		}
 		tx.ZAdd(ctx, last, redis.Z{Score: float64(used.UnixMilli()), Member: entry})
 	}
 	if tx.Len() == 0 {

@@ -84,7 +84,7 @@ func (f *Fleet) Findings(ctx context.Context) ([]finding.Finding, error) {
 		for entry, count := range counts {
 			var found finding.Finding
 			if age := v.since(last[entry]); json.Unmarshal([]byte(entry), &found) == nil && age < findingLife {
-				found.Count, found.Age = max(int64(count), 1), int64(age.Seconds())
+				found.Count, found.Age = int64(count), int64(age.Seconds())
 				all = append(all, found)
 			}
 		}

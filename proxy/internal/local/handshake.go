@@ -91,6 +91,9 @@ func authenticate(c *Client, name, password []byte) (access.Login, error) {
 	if len(users) == 0 && string(name) == defaultUser {
 		return access.Login{}, nil
 	}
+	if len(users) == 0 { // There is nothing to guess.
+		return access.Login{}, errs.ErrWrongPass
+	}
 	if user := users.Authenticate(name, password); user != nil {
 		return user.Login(), nil
 	}

@@ -37,6 +37,7 @@ func gateReport(c *Client, r *gate.Request) error {
 	if err != nil {
 		return err
 	}
+	findings = c.Snapshot.Rules.Review(findings)
 	w := &c.Out
 	w.Array(len(findings))
 	for _, finding := range findings {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/atomgate/atomgate/config"
+	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/internal/glob"
 )
 
@@ -27,10 +28,31 @@ func exemptionsOf(declared []config.Exemption, rule string) (all []exemption) {
 
 // fits takes keys as a limit, so an exemption that has some never fits a command that has none.
 func (e *exemption) fits(u *Use) bool {
-	parent, _, _ := strings.Cut(u.Command, "|")
-	command := e.commands == nil || glob.MatchAny(e.commands, []byte(u.Command)) || glob.MatchAny(e.commands, []byte(parent))
-	user := e.users == nil || slices.Contains(e.users, u.User)
-	return command && user && (e.keys == nil || (len(u.Keys) > 0 && e.covers(u.Keys)))
+	return e.names(u.Command, u.User) && (e.keys == nil || (len(u.Keys) > 0 && e.covers(u.Keys)))
+}
+
+func (e *exemption) names(command, user string) bool {
+	parent, _, _ := strings.Cut(command, "|")
+	named := e.commands == nil || glob.MatchAny(e.commands, []byte(command)) || glob.MatchAny(e.commands, []byte(parent))
+	return named && (e.users == nil || slices.Contains(e.users, user))
+}
+
+// settles reports whether e surely fits every use of a finding.
+func (e *exemption) settles(f finding.Finding) bool {
+	uncovered := func(shape string) bool {
+		return !slices.ContainsFunc(e.keys, func(own string) bool { return glob.Covers(own, shape) })
+	}
+	return e.names(f.Command, f.User) && (e.keys == nil || (len(f.Globs) > 0 && !slices.ContainsFunc(f.Globs, uncovered)))
+}
+
+// Review counts as exempt what an audit found and the exemptions now cover. It may change findings.
+func (r *Rules) Review(findings []finding.Finding) []finding.Finding {
+	for i, f := range findings {
+		if f.Level == finding.WouldRefuse && slices.ContainsFunc(r.exempt[f.Rule], func(e exemption) bool { return e.settles(f) }) {
+			findings[i].Level = finding.Exempt
+		}
+	}
+	return finding.Merge(findings)
 }
 
 func (e *exemption) covers(keys [][]byte) bool {

@@ -86,6 +86,8 @@ type Rules struct {
 	allow  []string
 	advise Adviser
 	report *Report
+	// exempt has the exemptions of each rule.
+	exempt map[string][]exemption
 	// byUser is in the order of the config's users.
 	byUser []*Rules
 }
@@ -95,16 +97,20 @@ type Adviser func(key []byte, expires bool) (advice, id string)
 
 // New returns the rules of cfg.
 func New(cfg *config.Config, advise Adviser, report *Report) *Rules {
+	exempt := map[string][]exemption{}
+	for name := range cfg.Policy.Modes() {
+		exempt[name] = exemptionsOf(cfg.Policy.Exempt, name)
+	}
 	with := func(changed map[string]config.Mode) *Rules {
 		modes := cfg.Policy.Modes()
 		maps.Copy(modes, changed)
-		named := func(name string) rule { return rule{name, modes[name], exemptionsOf(cfg.Policy.Exempt, name)} }
+		named := func(name string) rule { return rule{name, modes[name], exempt[name]} }
 		return &Rules{
 			crossSlot: named("cross_slot"), keyLayout: named("key_layout"), managedKey: named("managed_key"),
 			dangerous: named("dangerous"), rawScript: named("raw_script"), inlineLimit: named("inline_limit"),
 			lockWithoutTTL: named("lock_without_ttl"), readModifyWrite: named("read_modify_write"),
 			oneServer: named("one_server"), bigValue: named("big_value"), slowCommand: named("slow_command"),
-			audit: cfg.Auditing(), allow: cfg.Keys.Allow, advise: advise, report: report,
+			audit: cfg.Auditing(), allow: cfg.Keys.Allow, advise: advise, report: report, exempt: exempt,
 		}
 	}
 	rules := with(nil)
@@ -144,12 +150,14 @@ func (r *Rules) record(broken *rule, u *Use, b breach, exempt bool, earlier []st
 	switch {
 	case exempt:
 		level = finding.Exempt
+	case broken.mode == config.Deny && r.audit:
+		level = finding.WouldRefuse
 	case broken.mode == config.Deny:
 		level = finding.Refused
-		refused = !r.audit
+		refused = true
 	}
 	f := newFinding(level, broken.name, u, b)
-	if level == finding.Exempt || level == finding.Refused {
+	if level == finding.Exempt || level == finding.WouldRefuse {
 		f.Globs = cover(earlier, u.Keys)
 	}
 	r.report.add(f, refused)

@@ -43,7 +43,7 @@ func (r *Report) count(f finding.Finding, refused bool) (action config.Mode) {
 		return config.Off
 	case refused:
 		action = config.Deny
-	case f.Level == finding.Refused:
+	case f.Level == finding.WouldRefuse:
 		r.metrics.WouldRefuse.Inc()
 		r.WouldRefuse.Add(1)
 		fallthrough
