@@ -218,12 +218,14 @@ func (p *Planner) charge(plan *Plan, r *quotaRequest, quotas []quota) {
 	p.args.AddInt(r.cost)
 	p.addMode()
 	p.addMemberHash(c)
-	p.addTerms(c, mayOpen)
 	var meaning []byte
 	if r.id != nil {
 		meaning = r.meaning(quotas)
 	}
 	p.receipt(owner, r.id, meaning)
+	beforeTerms := len(p.args.Buf)
+	p.addTerms(c, mayOpen)
+	plan.Call.Ditto = len(p.args.Buf) - beforeTerms
 	p.script(&plan.Call, quotaCharge, call.Share)
 	plan.NeedsRedis62 = p.command.Writes
 	plan.startTally()

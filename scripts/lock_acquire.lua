@@ -20,7 +20,7 @@ end
 
 -- One MGET costs far less than a GET a key. A lock that it finds held stays so for the whole call.
 local stored = call('MGET', unpack(KEYS))
-local now, last_ttl, fence_ttl
+local now, now_number, last_ttl, fence_ttl
 
 return serve(function(k, a)
   local key, fence_key = KEYS[k + 1], KEYS[k + 2]
@@ -28,15 +28,18 @@ return serve(function(k, a)
 
   local holder, record = stored[k + 1], stored[k + 2]
   if not holder then
-    now = now or text(now_us())
+    if not now then
+      now_number = now_us()
+      now = text(now_number)
+    end
     if call('SET', key, token, 'NX', 'PX', ttl) then
       local last = record and record:match('^%d+')
-      local fence = last and last + 0 >= now_us() and text(last + 1) or now
+      local fence = last and last + 0 >= now_number and text(last + 1) or now
       if ttl ~= last_ttl then
         last_ttl, fence_ttl = ttl, text(ttl + FENCE_GRACE_MS)
       end
       call('SET', fence_key, fence .. ' ' .. owner .. ' -', 'PX', fence_ttl)
-      return fence
+      return fence == now and now_number or fence + 0
     end
     -- An earlier step has taken it, or it is of another type.
     holder = call('GET', key)

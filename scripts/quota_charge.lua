@@ -4,22 +4,25 @@
 -- Args:   1 cost
 --         2 "take" or "peek"
 --         3 the member's hash, or ""
---         4 the quotas' terms (lib/quota/core.lua)
---         5 fingerprint, "" without a request id
---         6 receipt ttl in ms
+--         4 fingerprint, "" without a request id
+--         5 receipt ttl in ms
+--         6 the quotas' terms (lib/quota/core.lua), or "=" for those of the step before
 -- Result: a report (lib/quota/take.lua)
 -- Cost:   O(1) a quota
 --include serve
 --include receipt
 --include quota/take
 
+local quotas
+
 return serve(function(k, a, _, keys)
   local cost = ARGV[a + 1] + 0
   local writes = ARGV[a + 2] == 'take'
   local member = ARGV[a + 3]
-  local quotas = quotas_of(ARGV[a + 4])
-  local fingerprint = ARGV[a + 5]
-  local receipt_ttl = ARGV[a + 6]
+  local fingerprint = ARGV[a + 4]
+  local receipt_ttl = ARGV[a + 5]
+  local terms = ARGV[a + 6]
+  quotas = terms == '=' and quotas or quotas_of(terms)
   local receipt = fingerprint ~= '' and KEYS[k + keys]
 
   local stored = values_of(k, keys)

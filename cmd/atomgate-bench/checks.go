@@ -50,6 +50,12 @@ func everyReadHit(st store, t trial) error {
 	return cmp.Or(err, exactly("the number of reads that found their key", int(hits), t.requests))
 }
 
+// noReadMissed is everyReadHit beside a fleet, which has reads of its own.
+func noReadMissed(st store, t trial) error {
+	hits, err := st.infoSum("stats", "keyspace_hits")
+	return cmp.Or(err, exactly("the number of reads that found their key", min(int(hits), t.requests), t.requests))
+}
+
 func boardWasRead(st store, t trial) error {
 	hits, err := st.infoSum("stats", "keyspace_hits")
 	if err == nil && hits == 0 {

@@ -71,7 +71,7 @@ func scenarios() []scenario {
 				{name: sidecar, via: sidecar, command: "GET " + cacheKey},
 				{name: governed, via: sidecar, config: governedConfig, command: "-a secret GET " + cacheKey},
 			},
-			load: fillKeys(cacheKey, "value"), check: everyReadHit,
+			load: fillKeys(cacheKey, "value"), check: noReadMissed,
 			targets: []target{{throughput, governed, sidecar, atLeast(0.95, 0)}},
 		},
 		{

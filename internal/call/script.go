@@ -69,12 +69,31 @@ func (e *Encoder) runs(steps []Step) Bulks {
 			count, carried = -count, run
 		}
 		e.args.AddInt(int64(run), int64(first.Times), int64(first.Call.Keys.N), int64(count))
-		for _, step := range steps[:carried] {
-			e.args.Join(step.Call.Args)
+		e.args.Join(first.Call.Args)
+		for i := 1; i < carried; i++ {
+			e.addOwn(steps[i].Call, steps[i-1].Call)
 		}
 		steps = steps[run:]
 	}
 	return e.args
+}
+
+func (e *Encoder) addOwn(c, before *Call) {
+	saved := c.Saves(before)
+	if saved == 0 {
+		e.args.Join(c.Args)
+		return
+	}
+	e.args.Join(Bulks{Buf: c.Args.Buf[:len(c.Args.Buf)-saved], N: c.Args.N - 1})
+	e.args.AddString("=")
+}
+
+// Saves returns the size of c's Ditto if the call before it has the same, or else 0.
+func (c *Call) Saves(before *Call) int {
+	if c.Ditto == before.Ditto && bytes.HasSuffix(before.Args.Buf, c.Args.Buf[len(c.Args.Buf)-c.Ditto:]) {
+		return c.Ditto
+	}
+	return 0
 }
 
 func sharingRun(steps []Step) (run int) {

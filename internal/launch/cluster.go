@@ -28,6 +28,8 @@ type ClusterOptions struct {
 	NodeTimeout time.Duration
 	// Args are extra arguments for every node.
 	Args []string
+	// Binaries are the servers of the first nodes, as during an upgrade.
+	Binaries []string
 }
 
 // Cluster is a Redis Cluster of three shards. A dead shard does not stop the
@@ -60,7 +62,11 @@ func (c *Cluster) form(opts ClusterOptions) error {
 		"--cluster-replica-validity-factor", "0",
 	}, opts.Args)
 	for i := range shardCount * (1 + opts.Replicas) {
-		node, err := c.addNode()
+		var binary string
+		if i < len(opts.Binaries) {
+			binary = opts.Binaries[i]
+		}
+		node, err := c.addNode(binary)
 		if err != nil {
 			return err
 		}
@@ -90,8 +96,8 @@ func (c *Cluster) form(opts ClusterOptions) error {
 	return c.AwaitSettled()
 }
 
-func (c *Cluster) addNode() (*Server, error) {
-	node, err := NewServer(c.args...)
+func (c *Cluster) addNode(binary string) (*Server, error) {
+	node, err := NewServerOf(binary, c.args...)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +108,7 @@ func (c *Cluster) addNode() (*Server, error) {
 
 // AddMaster adds a master that has no slots, and waits until every node knows it.
 func (c *Cluster) AddMaster() (*Server, error) {
-	node, err := c.addNode()
+	node, err := c.addNode("")
 	if err == nil {
 		err = c.gossip()
 	}

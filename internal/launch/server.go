@@ -19,8 +19,10 @@ const BinaryVariable = "ATOMGATE_TEST_SERVER"
 
 // Binary returns the path of the server to run: $ATOMGATE_TEST_SERVER if set,
 // or else redis-server on PATH.
-func Binary() (string, error) {
-	return exec.LookPath(cmp.Or(os.Getenv(BinaryVariable), "redis-server"))
+func Binary() (string, error) { return binaryOr("") }
+
+func binaryOr(chosen string) (string, error) {
+	return exec.LookPath(cmp.Or(chosen, os.Getenv(BinaryVariable), "redis-server"))
 }
 
 // The defaults write nothing to disk, and let a replica catch up at once.
@@ -39,6 +41,7 @@ type Server struct {
 	port     *Port
 	dir      string
 	password string
+	binary   string // "" for Binary's
 	args     []string
 	ready    string // what the log says once the server listens
 	process  atomic.Pointer[Process]
@@ -47,8 +50,11 @@ type Server struct {
 // NewServer starts a server with extra arguments, such as "--maxmemory", "8mb".
 // They cannot change its port, address, directory or logging. A password given
 // by "--requirepass" is also used by Do and for replication.
-func NewServer(args ...string) (*Server, error) {
-	s := &Server{args: slices.Concat(serverDefaults, args), ready: "Ready to accept connections"}
+func NewServer(args ...string) (*Server, error) { return NewServerOf("", args...) }
+
+// NewServerOf is NewServer for a binary other than the usual one.
+func NewServerOf(binary string, args ...string) (*Server, error) {
+	s := &Server{binary: binary, args: slices.Concat(serverDefaults, args), ready: "Ready to accept connections"}
 	if i := slices.Index(args, "--requirepass"); i >= 0 && i+1 < len(args) {
 		s.password = args[i+1]
 		s.args = append([]string{"--masterauth", s.password}, s.args...)
@@ -110,7 +116,7 @@ func (s *Server) logPath() string { return filepath.Join(s.dir, "server.log") }
 // start goes by the log, not by PING: that needs no rights on the server, and
 // cannot mistake another listener on the port for it.
 func (s *Server) start() error {
-	binary, err := Binary()
+	binary, err := binaryOr(s.binary)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 const (
 	// requireVariable is set to 1 where a skipped test would pass unnoticed.
 	requireVariable = "ATOMGATE_TEST_REQUIRE"
+	newestVariable  = "ATOMGATE_TEST_NEWEST"
 
 	// patience is generous because it is spent only when a test fails.
 	patience = 30 * time.Second
@@ -58,6 +59,22 @@ func Missing(t testing.TB, what string) {
 func Server(t testing.TB, args ...string) *launch.Server {
 	t.Helper()
 	return start(t, func() (*launch.Server, error) { return launch.NewServer(args...) })
+}
+
+// NeedNewest returns the path of Redis 8.8 or later, which few systems package. Without one the test is skipped.
+func NeedNewest(t testing.TB) string {
+	t.Helper()
+	if os.Getenv(newestVariable) == "" {
+		t.Skipf("this test needs the path of Redis 8.8 or later in %s", newestVariable)
+	}
+	return Need(t, os.Getenv(newestVariable))
+}
+
+// Newest is Server for NeedNewest's binary.
+func Newest(t testing.TB, args ...string) *launch.Server {
+	t.Helper()
+	binary := NeedNewest(t)
+	return start(t, func() (*launch.Server, error) { return launch.NewServerOf(binary, args...) })
 }
 
 // Replica starts a replica of master.

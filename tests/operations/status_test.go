@@ -56,7 +56,7 @@ func expectPage(t *testing.T, page, redisAddr string) {
 		}
 	}
 	contains(t, section(page, "slowlog"), "SLOW asha 5", "TRYSPIN "+markup, "jürgen", "玩家", `TRYSPIN "a b"`, `nul\x00\r\n\xff`)
-	contains(t, section(page, "findings"), "lock_without_ttl SETNX "+markup+" "+markup+" 1", "LOCK.ACQUIRE")
+	contains(t, section(page, "findings"), "lock_without_ttl SETNX * * 1", "LOCK.ACQUIRE <id>")
 }
 
 func TestStatusPage(t *testing.T) {

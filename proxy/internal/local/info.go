@@ -32,7 +32,7 @@ func info(c *Client, r *gate.Request) error {
 	own := ownReport(c)
 	var theirs stats.Report
 	if seesUpstream(c.Account, r) {
-		addUsualFields(c, own)
+		addOperatorFields(c, own)
 		theirs = upstreamReport(c, asked)
 	}
 	var text strings.Builder
@@ -118,10 +118,11 @@ func ownReport(c *Client) stats.Report {
 	}
 }
 
-// addUsualFields adds those that tools expect of a server, and that must agree with the sidecar's others.
-func addUsualFields(c *Client, own stats.Report) {
+// addOperatorFields adds the rollout's, and those that tools expect of a server and that must agree with the sidecar's others.
+func addOperatorFields(c *Client, own stats.Report) {
 	days := int(time.Since(c.sidecar.Started).Hours() / 24)
 	own["Server"] = append(own["Server"], field("uptime_in_days", days), field("tcp_port", endpointOf(c).port))
+	own["Atomgate"] = append(own["Atomgate"], field("would_refuse", int(c.Report.WouldRefuse.Load())), field("config_hash", c.Snapshot.Hash))
 }
 
 func ownFields(c *Client) []stats.Field {
@@ -153,7 +154,5 @@ func ownFields(c *Client) []stats.Field {
 		field("upstream_masters", len(masters)),
 		field("budget_timing", timing),
 		flag("audit", cfg.Auditing()),
-		field("would_refuse", int(c.Report.WouldRefuse.Load())),
-		field("config_hash", c.Snapshot.Hash),
 	}
 }

@@ -13,7 +13,7 @@ const (
 	maxSteps = 256
 	// maxWords bounds the keys and arguments of all steps, since a step with more of them does more work.
 	maxWords     = 768
-	maxStepBytes = 10 << 10
+	maxStepBytes = 14 << 10
 	maxSharers   = 2048
 )
 
@@ -132,7 +132,7 @@ func (u *unit) join(j *job) bool {
 			return true
 		}
 		if !sameArgs || last.Times > 1 {
-			size += len(c.Args.Buf) + 32
+			size += len(c.Args.Buf) - c.Saves(last.Call) + 32
 		}
 		if len(u.steps) == maxSteps || u.words+words > maxWords || u.bytes+size > maxStepBytes {
 			return false

@@ -113,3 +113,22 @@ func TestAMergedCallIsBounded(t *testing.T) {
 		}
 	}
 }
+
+func TestRepeatedTermsLeaveRoomForMoreSteps(t *testing.T) {
+	for terms, want := range map[string]int{"aaaaaa": 1, "ababab": 3} {
+		var jobs []*job
+		for i, letter := range terms {
+			j := jobOf(fmt.Sprint("s:", i))
+			j.call.Args.AddInt(int64(i))
+			before := len(j.call.Args.Buf)
+			j.call.Args.AddString(strings.Repeat(string(letter), maxStepBytes*2/5))
+			j.call.Ditto = len(j.call.Args.Buf) - before
+			jobs = append(jobs, j)
+		}
+		var m merger
+		m.enqueue(jobs, true)
+		if len(m.units) != want {
+			t.Errorf("the terms %s make %d calls, want %d", terms, len(m.units), want)
+		}
+	}
+}

@@ -8,17 +8,20 @@
 -- A report of "taken" is also what a receipt keeps, and has the form of those of quota_take.lua.
 --include quota/core
 
-local function row(quota, member, outcome, spent)
+-- The words of each report of a call are gathered here, which spares Redis's collector.
+local words = {}
+
+-- Puts a row after the first n words, and returns how many there are then.
+local function add_row(n, quota, member, outcome, spent)
   local limit, used = quota.limit, quota.used
   local remaining = (used < 0 and limit or used < limit and limit - used or 0) + quota.bonus
-  local shown_used = limit - (remaining < MAX_EXACT and remaining or MAX_EXACT) - spent
-  local reset = quota.algorithm.wait(quota, 0)
-  local label = quota.per_member and quota.label .. '@' .. member or quota.label
-  return label .. ' ' .. outcome .. ' ' .. quota.limit_text .. ' ' .. texts[shown_used] .. ' ' .. texts[reset]
+  words[n + 1] = quota.per_member and quota.label .. '@' .. member or quota.label
+  words[n + 2] = outcome
+  words[n + 3] = quota.limit_text
+  words[n + 4] = texts[limit - (remaining < MAX_EXACT and remaining or MAX_EXACT) - spent]
+  words[n + 5] = texts[quota.algorithm.wait(quota, 0)]
+  return n + 5
 end
-
--- Every report of a call is gathered here, which spares Redis's collector.
-local rows = {}
 
 local function wait_of(quota)
   if quota.fits then
@@ -46,7 +49,7 @@ end
 -- Returns the report on quotas that are not charged, and the longest wait.
 local function decline(quotas, cost, member, writes)
   local n, longest = 2, 0
-  rows[1], rows[2] = 'checked', texts[cost]
+  words[1], words[2] = 'checked', texts[cost]
   for _, quota in ipairs(quotas) do
     if quota.known then
       if writes then
@@ -56,11 +59,10 @@ local function decline(quotas, cost, member, writes)
       if not quota.shadow and longest >= 0 then
         longest = wait < 0 and wait or max(longest, wait)
       end
-      n = n + 1
-      rows[n] = row(quota, member, texts[wait], 0)
+      n = add_row(n, quota, member, texts[wait], 0)
     end
   end
-  return table.concat(rows, ' ', 1, n), longest
+  return table.concat(words, ' ', 1, n), longest
 end
 
 -- Returns a row's outcome.
@@ -79,13 +81,12 @@ end
 -- Charges quotas that weigh has allowed, and returns the report. A take that has a receipt passes a mark.
 local function charge(quotas, cost, member, mark)
   local n = 2
-  rows[1], rows[2] = 'taken', texts[cost]
+  words[1], words[2] = 'taken', texts[cost]
   for i = 1, #quotas do
     local quota = quotas[i]
     if quota.known then
-      n = n + 1
-      rows[n] = row(quota, member, charge_one(quota, cost, mark), cost)
+      n = add_row(n, quota, member, charge_one(quota, cost, mark), cost)
     end
   end
-  return table.concat(rows, ' ', 1, n)
+  return table.concat(words, ' ', 1, n)
 end
