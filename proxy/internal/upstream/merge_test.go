@@ -115,13 +115,13 @@ func TestAMergedCallIsBounded(t *testing.T) {
 }
 
 func TestRepeatedTermsLeaveRoomForMoreSteps(t *testing.T) {
-	for terms, want := range map[string]int{"aaaaaa": 1, "ababab": 3} {
+	for terms, want := range map[string]int{"aaaaaa": 1, "ababab": 2} {
 		var jobs []*job
 		for i, letter := range terms {
 			j := jobOf(fmt.Sprint("s:", i))
 			j.call.Args.AddInt(int64(i))
 			before := len(j.call.Args.Buf)
-			j.call.Args.AddString(strings.Repeat(string(letter), maxStepBytes*2/5))
+			j.call.Args.AddString(strings.Repeat(string(letter), maxStepBytes*9/20))
 			j.call.Ditto = len(j.call.Args.Buf) - before
 			jobs = append(jobs, j)
 		}
