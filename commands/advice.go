@@ -40,6 +40,7 @@ func (t *Table) identify(key []byte) (managedKey, bool) {
 const idHole = "<id>"
 
 // Manager returns the commands to use on key, if it is a key of the layout or a companion of one.
+// It is a released name, which the sidecar itself does not need.
 func (t *Table) Manager(key []byte) (use string, managed bool) {
 	k, managed := t.identify(key)
 	if !managed {

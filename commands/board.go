@@ -38,70 +38,70 @@ var boardCommands = []Command{
 	{
 		Name: "BOARD.ADD", Group: "board", Writes: true, Args: scoresArgs,
 		Summary: "Records scores; each member keeps its best.",
-		plan:    func(p *Planner, plan *Plan) { planPut(p, plan, true) },
+		plan:    ofBoards(func(p boardPlanner, plan *Plan) { planPut(p, plan, true) }),
 	},
 	{
-		Name: "BOARD.SUBMIT", Group: "board", Writes: true, plan: planSubmit,
+		Name: "BOARD.SUBMIT", Group: "board", Writes: true, plan: ofBoards(planSubmit),
 		Summary: "Records one score, and returns whether it improved, its rank, the best score and the board's size.",
 		Args:    []Arg{boardArg, memberArg, double("score"), option("DATA", text("bytes"))},
 	},
 	{
 		Name: "BOARD.SET", Group: "board", Writes: true, Args: scoresArgs,
 		Summary: "Overwrites scores.",
-		plan:    func(p *Planner, plan *Plan) { planPut(p, plan, false) },
+		plan:    ofBoards(func(p boardPlanner, plan *Plan) { planPut(p, plan, false) }),
 	},
 	{
-		Name: "BOARD.INCR", Group: "board", Writes: true, plan: planBoardIncr,
+		Name: "BOARD.INCR", Group: "board", Writes: true, plan: ofBoards(planBoardIncr),
 		Summary: "Adds to a member's score.",
 		Args:    []Arg{boardArg, memberArg, double("delta"), requestID},
 	},
 	{
-		Name: "BOARD.DATA", Group: "board", Writes: true, plan: planData,
+		Name: "BOARD.DATA", Group: "board", Writes: true, plan: ofBoards(planData),
 		Summary: "Replaces a member's data.",
 		Args:    []Arg{boardArg, memberArg, text("bytes")},
 	},
 	{
-		Name: "BOARD.TOP", Group: "board", Unbounded: true, plan: planTop,
+		Name: "BOARD.TOP", Group: "board", Unbounded: true, plan: ofBoards(planTop),
 		Summary: "Returns the best entries.",
 		Args:    []Arg{boardArg, integer("count").optional(), option("OFFSET", integer("n"))},
 	},
 	{
-		Name: "BOARD.RANK", Group: "board", plan: planRank,
+		Name: "BOARD.RANK", Group: "board", plan: ofBoards(planRank),
 		Summary: "Returns a member's rank, from 0.",
 		Args:    []Arg{boardArg, memberArg},
 	},
 	{
-		Name: "BOARD.SCORE", Group: "board", plan: planScore,
+		Name: "BOARD.SCORE", Group: "board", plan: ofBoards(planScore),
 		Summary: "Returns a member's score.",
 		Args:    []Arg{boardArg, memberArg},
 	},
 	{
-		Name: "BOARD.AROUND", Group: "board", Unbounded: true, plan: planAround,
+		Name: "BOARD.AROUND", Group: "board", Unbounded: true, plan: ofBoards(planAround),
 		Summary: "Returns the entries near a member.",
 		Args:    []Arg{boardArg, memberArg, integer("radius").optional()},
 	},
 	{
-		Name: "BOARD.AMONG", Group: "board", Unbounded: true, plan: planAmong,
+		Name: "BOARD.AMONG", Group: "board", Unbounded: true, plan: ofBoards(planAmong),
 		Summary: "Returns the entries of some members, best first.",
 		Args:    []Arg{boardArg, memberArg.repeated()},
 	},
 	{
 		Name: "BOARD.SIZE", Group: "board", Args: []Arg{boardArg},
 		Summary: "Returns the number of members.",
-		plan:    func(p *Planner, plan *Plan) { p.onBoard(plan, p.board(), "ZCARD") },
+		plan:    ofBoards(func(p boardPlanner, plan *Plan) { p.onBoard(plan, p.board(), "ZCARD") }),
 	},
 	{
-		Name: "BOARD.REMOVE", Group: "board", Writes: true, plan: planRemove,
+		Name: "BOARD.REMOVE", Group: "board", Writes: true, plan: ofBoards(planRemove),
 		Summary: "Removes members.",
 		Args:    []Arg{boardArg, memberArg.repeated()},
 	},
 	{
-		Name: "BOARD.PERIOD", Group: "board", plan: planPeriod,
+		Name: "BOARD.PERIOD", Group: "board", plan: ofBoards(planPeriod),
 		Summary: "Returns the label of a board's period and the time until it ends.",
 		Args:    []Arg{boardArg, option("AGO", integer("n"))},
 	},
 	{
-		Name: "BOARD.CLEAR", Group: "board", Writes: true, plan: planClear,
+		Name: "BOARD.CLEAR", Group: "board", Writes: true, plan: ofBoards(planClear),
 		Summary: "Removes a board.",
 		Args:    []Arg{boardArg},
 	},
@@ -146,7 +146,7 @@ func (p *parser) members() [][]byte {
 }
 
 // onBoard plans one sorted-set command: natively, unless Redis's clock must pick the key.
-func (p *Planner) onBoard(plan *Plan, b boardRef, command string, args ...[]byte) {
+func (p boardPlanner) onBoard(plan *Plan, b boardRef, command string, args ...[]byte) {
 	if b.periods != nil {
 		p.openBoard(plan, b)
 		p.args.AddString(command)
@@ -160,4 +160,11 @@ func (p *Planner) onBoard(plan *Plan, b boardRef, command string, args ...[]byte
 	}
 	p.keys.Add(b.key)
 	p.native(&plan.Call, command)
+}
+
+// boardPlanner is a Planner at work on this family's commands.
+type boardPlanner struct{ *Planner }
+
+func ofBoards(plan func(boardPlanner, *Plan)) func(*Planner, *Plan) {
+	return func(p *Planner, into *Plan) { plan(boardPlanner{p}, into) }
 }

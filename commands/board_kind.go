@@ -78,7 +78,7 @@ type boardRef struct {
 	period *calendar.Period
 }
 
-func (p *Planner) board() boardRef {
+func (p boardPlanner) board() boardRef {
 	name := p.id("board")
 	if at := bytes.LastIndexByte(name, '@'); at > 0 {
 		if b := p.table.boardOf(name[:at]); b.periods != nil {
@@ -104,7 +104,7 @@ func (b *board) final(period calendar.Period) int64 {
 	return period.End.Add(time.Duration(*b.grace)).UnixMilli()
 }
 
-func (p *Planner) addBoardKeys(b boardRef, key []byte) {
+func (p boardPlanner) addBoardKeys(b boardRef, key []byte) {
 	p.keys.Add(key)
 	if b.hasCompanions() {
 		for _, kind := range [...]string{indexKind, placesKind, dataKind} {
@@ -113,7 +113,7 @@ func (p *Planner) addBoardKeys(b boardRef, key []byte) {
 	}
 }
 
-func (p *Planner) addTraits(b boardRef) {
+func (p boardPlanner) addTraits(b boardRef) {
 	// Only the first use looks, since a key that is absent would keep every call from following a slot that moves.
 	inspects := b.periods != nil && p.table.inspected.isNew(b.key)
 	if inspects {
@@ -130,7 +130,7 @@ func (p *Planner) addTraits(b boardRef) {
 }
 
 // openBoard adds the keys and arguments that lib/board.lua reads.
-func (p *Planner) openBoard(plan *Plan, b boardRef) {
+func (p boardPlanner) openBoard(plan *Plan, b boardRef) {
 	plan.mayWarn = true
 	plan.NeedsRedis62 = plan.NeedsRedis62 || b.first
 	p.args.AddString(b.choose("desc", "asc"))

@@ -7,7 +7,7 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 )
 
-func planTop(p *Planner, plan *Plan) {
+func planTop(p boardPlanner, plan *Plan) {
 	b := p.board()
 	count, offset := int64(10), int64(0)
 	if p.more() && !p.nextIs("OFFSET") {
@@ -32,7 +32,7 @@ func planTop(p *Planner, plan *Plan) {
 	}
 }
 
-func planAround(p *Planner, plan *Plan) {
+func planAround(p boardPlanner, plan *Plan) {
 	b := p.board()
 	member := p.word("member")
 	radius := int64(5)
@@ -42,7 +42,7 @@ func planAround(p *Planner, plan *Plan) {
 	p.planRange(plan, b, member, -radius, radius)
 }
 
-func (p *Planner) planRange(plan *Plan, b boardRef, member []byte, first, last int64) {
+func (p boardPlanner) planRange(plan *Plan, b boardRef, member []byte, first, last int64) {
 	p.openBoard(plan, b)
 	p.args.AddInt(first, last)
 	p.args.Add(member)
@@ -55,7 +55,7 @@ func (p *Planner) planRange(plan *Plan, b boardRef, member []byte, first, last i
 	}
 }
 
-func planRank(p *Planner, plan *Plan) {
+func planRank(p boardPlanner, plan *Plan) {
 	if b := p.board(); b.shared || b.first {
 		p.planLookUp(plan, b, p.word("member"))
 		plan.read = readRank
@@ -64,18 +64,18 @@ func planRank(p *Planner, plan *Plan) {
 	}
 }
 
-func planScore(p *Planner, plan *Plan) {
+func planScore(p boardPlanner, plan *Plan) {
 	p.onBoard(plan, p.board(), "ZSCORE", p.word("member"))
 	plan.read = readScore
 }
 
-func planAmong(p *Planner, plan *Plan) {
+func planAmong(p boardPlanner, plan *Plan) {
 	b := p.board()
 	p.planLookUp(plan, b, p.members()...)
 	plan.read = b.readAmong
 }
 
-func (p *Planner) planLookUp(plan *Plan, b boardRef, members ...[]byte) {
+func (p boardPlanner) planLookUp(plan *Plan, b boardRef, members ...[]byte) {
 	p.openBoard(plan, b)
 	for _, member := range members {
 		p.args.Add(member)
@@ -83,7 +83,7 @@ func (p *Planner) planLookUp(plan *Plan, b boardRef, members ...[]byte) {
 	p.script(&plan.Call, boardAmong, mergeFor(len(members)))
 }
 
-func planPeriod(p *Planner, plan *Plan) {
+func planPeriod(p boardPlanner, plan *Plan) {
 	b := p.board()
 	ago := int64(0)
 	for p.option() != "" {

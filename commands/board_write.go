@@ -10,7 +10,7 @@ import (
 
 const maxData = 1 << 10
 
-func (p *Planner) addNumber(n float64) {
+func (p boardPlanner) addNumber(n float64) {
 	var digits [32]byte
 	p.args.Add(appendNumber(digits[:0], n))
 }
@@ -21,7 +21,7 @@ type scored struct {
 }
 
 // scores reads member and score pairs. A member that is given twice is written, and counted, once.
-func (p *Planner) scores(list []scored, b boardRef, keepBest bool) []scored {
+func (p boardPlanner) scores(list []scored, b boardRef, keepBest bool) []scored {
 	if len(p.rest)%2 != 0 {
 		p.fail(errs.Arity(p.command.Name))
 	}
@@ -41,7 +41,7 @@ func (p *Planner) scores(list []scored, b boardRef, keepBest bool) []scored {
 	return list
 }
 
-func planPut(p *Planner, plan *Plan, keepBest bool) {
+func planPut(p boardPlanner, plan *Plan, keepBest bool) {
 	b := p.board()
 	list := p.scores(make([]scored, 0, 4), b, keepBest)
 	only := ""
@@ -82,7 +82,7 @@ func (b *board) mergeWrite(members int) call.Merge {
 	return mergeFor(members)
 }
 
-func planBoardIncr(p *Planner, plan *Plan) {
+func planBoardIncr(p boardPlanner, plan *Plan) {
 	b := p.board()
 	p.openBoard(plan, b)
 	asked := len(p.args.Buf)
@@ -97,7 +97,7 @@ func planBoardIncr(p *Planner, plan *Plan) {
 	plan.read = readScore
 }
 
-func (p *Planner) memberData(b boardRef, name string) []byte {
+func (p boardPlanner) memberData(b boardRef, name string) []byte {
 	data := p.next(name)
 	switch {
 	case !b.data:
@@ -109,7 +109,7 @@ func (p *Planner) memberData(b boardRef, name string) []byte {
 	return data
 }
 
-func planSubmit(p *Planner, plan *Plan) {
+func planSubmit(p boardPlanner, plan *Plan) {
 	b := p.board()
 	member := p.word("member")
 	p.openBoard(plan, b)
@@ -124,7 +124,7 @@ func planSubmit(p *Planner, plan *Plan) {
 	plan.read = readSubmit
 }
 
-func planData(p *Planner, plan *Plan) {
+func planData(p boardPlanner, plan *Plan) {
 	b := p.board()
 	p.openBoard(plan, b)
 	p.args.Add(p.word("member"))
@@ -132,7 +132,7 @@ func planData(p *Planner, plan *Plan) {
 	p.script(&plan.Call, boardData, call.Share)
 }
 
-func planRemove(p *Planner, plan *Plan) {
+func planRemove(p boardPlanner, plan *Plan) {
 	b := p.board()
 	members := p.members()
 	if !b.hasCompanions() {
@@ -146,7 +146,7 @@ func planRemove(p *Planner, plan *Plan) {
 	p.script(&plan.Call, boardRemove, mergeFor(len(members)))
 }
 
-func planClear(p *Planner, plan *Plan) {
+func planClear(p boardPlanner, plan *Plan) {
 	p.openBoard(plan, p.board())
 	p.script(&plan.Call, boardClear, call.Share)
 }

@@ -41,7 +41,7 @@ func (t *Table) newTakes(cfg config.Takes, params []param) (guard, error) {
 }
 
 // request reads a take's facts from the command's arguments. An empty plan or zone is none.
-func (g *takes) request(p *Planner, values [][]byte) quotaRequest {
+func (g *takes) request(p quotaPlanner, values [][]byte) quotaRequest {
 	r := quotaRequest{first: *g.quota, subject: values[g.subject], cost: 1, given: noTerms}
 	offer := func(at int) (name string) {
 		p.rest = values[at : at+1]
@@ -64,7 +64,8 @@ func (g *takes) request(p *Planner, values [][]byte) quotaRequest {
 	return r
 }
 
-func (g *takes) planTake(p *Planner, plan *Plan, values [][]byte) func([]byte) {
+func (g *takes) planTake(planner *Planner, plan *Plan, values [][]byte) func([]byte) {
+	p := quotaPlanner{planner}
 	r := g.request(p, values)
 	quotas := p.admitTake(&r, plan)
 	if p.err != nil {

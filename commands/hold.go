@@ -137,7 +137,9 @@ func (p *Planner) acquire(plan *Plan, h hold, a acquiring, addOwn func()) {
 		p.args.Add(h.channel)
 		p.args.AddString(claim, mayTake)
 		addOwn()
-		p.onHold(c, h.acquire, h, true)
+		// While a slot migrates, Redis turns away a call that names an absent key.
+		usesQueue := h.holdKind != locks || mayTake == "1"
+		p.onHold(c, h.acquire, h, usesQueue)
 		c.Merge = h.merge
 	}
 	mayTake := "1"

@@ -14,8 +14,7 @@ func Natives() []*call.Native { return []*call.Native{nativeSpin} }
 
 // nativeSpin is quota_spin.lua with a duration as its window, by Redis 8.8's INCREX.
 var nativeSpin = &call.Native{
-	Name:  "INCREX",
-	Trial: resp.Command("INCREX", "atomgate", "BYINT", "1", "UBOUND", "-9223372036854775808"),
+	Name: "INCREX",
 	Append: func(dst []byte, c *call.Call) []byte {
 		limit, window := spinArgs(c)
 		dst = append(append(dst, "*7\r\n$6\r\nINCREX\r\n"...), c.Keys.Buf...)

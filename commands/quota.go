@@ -37,48 +37,55 @@ func ofSubject(args ...Arg) []Arg { return slices.Concat(subjectArgs, args) }
 
 var quotaCommands = []Command{
 	{
-		Name: "TRYSPIN", Group: "quota", Writes: true, plan: planSpin,
+		Name: "TRYSPIN", Group: "quota", Writes: true, plan: ofQuotas(planSpin),
 		Summary: "Takes one unit of the quota spins: 1 if allowed, 0 if denied.",
 		Args:    []Arg{text("player"), block("terms", integer("limit"), text("window")).optional(), zoneOption, planOption, memberOption, requestID},
 	},
 	{
-		Name: "QUOTA.TAKE", Group: "quota", Writes: true, plan: planTake,
+		Name: "QUOTA.TAKE", Group: "quota", Writes: true, plan: ofQuotas(planTake),
 		Summary: "Charges one or more quotas of a subject, all or none.",
 		Args:    slices.Concat(peekArgs, []Arg{requestID}),
 	},
 	{
-		Name: "QUOTA.PEEK", Group: "quota", plan: planTake,
+		Name: "QUOTA.PEEK", Group: "quota", plan: ofQuotas(planTake),
 		Summary: "Says whether a take would be allowed, and changes nothing.",
 		Args:    peekArgs,
 	},
 	{
-		Name: "QUOTA.SETTLE", Group: "quota", Writes: true, plan: planSettle,
+		Name: "QUOTA.SETTLE", Group: "quota", Writes: true, plan: ofQuotas(planSettle),
 		Summary: "Turns a take into one of its true cost, once.",
 		Args:    slices.Concat(ofSubject(text("request-id"), integer("cost")), termsArgs),
 	},
 	{
-		Name: "QUOTA.REFUND", Group: "quota", Writes: true, plan: planRefund,
+		Name: "QUOTA.REFUND", Group: "quota", Writes: true, plan: ofQuotas(planRefund),
 		Summary: "Gives back the units of one take, once.",
 		Args:    ofSubject(text("request-id"), memberOption),
 	},
 	{
-		Name: "QUOTA.RESET", Group: "quota", Writes: true, plan: planQuotaReset,
-		Summary: "Ends a subject's running window.",
+		Name: "QUOTA.RESET", Group: "quota", Writes: true, plan: ofQuotas(planQuotaReset),
+		Summary: "Empties a subject's count.",
 		Args:    ofSubject(memberOption),
 	},
 	{
-		Name: "QUOTA.OVERRIDE", Group: "quota", Writes: true, Privileged: true, plan: planOverride,
+		Name: "QUOTA.OVERRIDE", Group: "quota", Writes: true, Privileged: true, plan: ofQuotas(planOverride),
 		Summary: "Sets or removes one subject's own limit.",
 		Args:    ofSubject(text("limit|NONE"), memberOption, option("TTL", text("duration"))),
 	},
 	{
-		Name: "QUOTA.GRANT", Group: "quota", Writes: true, Privileged: true, plan: planGrant,
+		Name: "QUOTA.GRANT", Group: "quota", Writes: true, Privileged: true, plan: ofQuotas(planGrant),
 		Summary: "Adds bonus units that outlive windows, once for each ID.",
 		Args:    ofSubject(integer("units"), text("request-id").after("ID"), option("KEEP", text("duration")), memberOption),
 	},
 	{
-		Name: "QUOTA.INFO", Group: "quota", plan: planQuotaInfo,
+		Name: "QUOTA.INFO", Group: "quota", plan: ofQuotas(planQuotaInfo),
 		Summary: "Shows a subject's limits, where they come from, and what is used.",
 		Args:    ofSubject(planOption, memberOption),
 	},
+}
+
+// quotaPlanner is a Planner at work on this family's commands.
+type quotaPlanner struct{ *Planner }
+
+func ofQuotas(plan func(quotaPlanner, *Plan)) func(*Planner, *Plan) {
+	return func(p *Planner, into *Plan) { plan(quotaPlanner{p}, into) }
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/atomgate/atomgate/internal/keyslot"
 )
 
-func planSettle(p *Planner, plan *Plan) {
+func planSettle(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
 	id := p.word("request-id")
 	cost := p.integer("cost", 0, maxExact)
@@ -33,7 +33,7 @@ func planSettle(p *Planner, plan *Plan) {
 	plan.NeedsRedis62 = true
 }
 
-func planRefund(p *Planner, plan *Plan) {
+func planRefund(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
 	id := p.word("request-id")
 	p.quotaOptions(&r)

@@ -171,7 +171,7 @@ func isQuotaName(name []byte) bool {
 }
 
 // quota reads a quota's name.
-func (p *Planner) quota(argName string) quota {
+func (p quotaPlanner) quota(argName string) quota {
 	name := p.word(argName)
 	if q := p.table.knownQuota(name); q != nil {
 		return *q
@@ -192,7 +192,7 @@ type terms struct {
 var noTerms = terms{limit: -1}
 
 // apply gives q the caller's terms, or checks them against its declaration.
-func (p *Planner) apply(q *quota, given terms, plan *Plan) {
+func (p quotaPlanner) apply(q *quota, given terms, plan *Plan) {
 	if given == noTerms && q.limit >= 0 {
 		return
 	}
@@ -225,7 +225,7 @@ func (q *quota) declaration() string {
 }
 
 // askedWindow completes the window that a caller gave from the quota's own.
-func (p *Planner) askedWindow(own window, given terms) window {
+func (p quotaPlanner) askedWindow(own window, given terms) window {
 	if c := own.calendar; c != nil {
 		given.window = cmp.Or(given.window, config.Window{Unit: c.Unit})
 		if given.window.Unit != "" {
@@ -241,7 +241,7 @@ func (p *Planner) askedWindow(own window, given terms) window {
 	return p.windowIn(given.window, given.zone)
 }
 
-func (p *Planner) windowIn(w config.Window, zone string) window {
+func (p quotaPlanner) windowIn(w config.Window, zone string) window {
 	placed, err := p.table.newWindow(w, zone)
 	if err != nil {
 		p.reject("TZ", []byte(zone), err.Error())

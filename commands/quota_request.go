@@ -24,18 +24,18 @@ type quotaRequest struct {
 }
 
 // quotaRequest reads the name and the subject.
-func (p *Planner) quotaRequest() quotaRequest {
+func (p quotaPlanner) quotaRequest() quotaRequest {
 	return quotaRequest{first: p.quota("name"), subject: p.id("subject"), cost: 1, given: noTerms}
 }
 
 // quotaOptions reads the options that the command declares.
-func (p *Planner) quotaOptions(r *quotaRequest) {
+func (p quotaPlanner) quotaOptions(r *quotaRequest) {
 	for option := p.option(); option != ""; option = p.option() {
 		p.quotaOption(r, option)
 	}
 }
 
-func (p *Planner) quotaOption(r *quotaRequest, option string) {
+func (p quotaPlanner) quotaOption(r *quotaRequest, option string) {
 	switch option {
 	case "COST":
 		r.cost = p.integer(option, 1, maxExact)
@@ -66,7 +66,7 @@ func (p *parser) member(name string) []byte {
 	return member
 }
 
-func (p *Planner) join(r *quotaRequest) {
+func (p quotaPlanner) join(r *quotaRequest) {
 	q := p.quota("AND")
 	declared := p.table.quotas[q.name]
 	switch {
@@ -84,7 +84,7 @@ func (p *Planner) join(r *quotaRequest) {
 var errTooManyQuotas = errs.Bad(fmt.Sprintf("one take may join at most %d quotas", config.MaxJoined))
 
 // reach lists copies of the quotas that r names, itself or through a group, with the limits of its plan. They last until the next reach.
-func (p *Planner) reach(r *quotaRequest) []quota {
+func (p quotaPlanner) reach(r *quotaRequest) []quota {
 	p.quotas = p.quotas[:0]
 	if r.first.parts == nil {
 		p.quotas = append(p.quotas, r.first)
@@ -122,7 +122,7 @@ func (q *quota) limitFor(plan []byte) int64 {
 }
 
 // applyTerms gives the quotas of a take the caller's zone, and the first its inline terms.
-func (p *Planner) applyTerms(r *quotaRequest, quotas []quota, plan *Plan) {
+func (p quotaPlanner) applyTerms(r *quotaRequest, quotas []quota, plan *Plan) {
 	given := r.given
 	// Only the config knows what a group holds, so a zone is always welcome there.
 	zoneIsAFact := r.first.parts != nil

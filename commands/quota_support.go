@@ -14,7 +14,7 @@ import (
 const grantsKept = 30 * units.Day
 
 // reachSome returns the quotas that r can name. Without a member it leaves out those that need one, unless that is all.
-func (p *Planner) reachSome(r *quotaRequest) []quota {
+func (p quotaPlanner) reachSome(r *quotaRequest) []quota {
 	quotas := withoutMembers(r, p.reach(r))
 	if len(quotas) == 0 {
 		p.fail(needsMember(r.first.name))
@@ -23,13 +23,13 @@ func (p *Planner) reachSome(r *quotaRequest) []quota {
 }
 
 // addCounts adds the keys and the terms of some quotas.
-func (p *Planner) addCounts(r *quotaRequest, quotas []quota, opens reckoning) {
+func (p quotaPlanner) addCounts(r *quotaRequest, quotas []quota, opens reckoning) {
 	c, _ := p.countsOf(r, quotas)
 	p.addCountKeys(c)
 	p.addTerms(c, opens)
 }
 
-func planQuotaReset(p *Planner, plan *Plan) {
+func planQuotaReset(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
 	p.quotaOptions(&r)
 	quotas := p.reachSome(&r)
@@ -44,7 +44,7 @@ func planQuotaReset(p *Planner, plan *Plan) {
 }
 
 // adjusted returns the one quota of an override or a grant.
-func (p *Planner) adjusted(r *quotaRequest) []quota {
+func (p quotaPlanner) adjusted(r *quotaRequest) []quota {
 	name := errs.Quote(r.first.name)
 	switch {
 	case r.first.parts != nil:
@@ -57,7 +57,7 @@ func (p *Planner) adjusted(r *quotaRequest) []quota {
 	return p.reachSome(r)
 }
 
-func planOverride(p *Planner, plan *Plan) {
+func planOverride(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
 	var limit, ttl string
 	if p.nextIs("NONE") {
@@ -84,7 +84,7 @@ func planOverride(p *Planner, plan *Plan) {
 	p.script(&plan.Call, quotaOverride, call.Share)
 }
 
-func planGrant(p *Planner, plan *Plan) {
+func planGrant(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
 	r.cost = p.integer("units", -maxExact, maxExact)
 	keep := grantsKept
@@ -113,7 +113,7 @@ func planGrant(p *Planner, plan *Plan) {
 	plan.read = readInt
 }
 
-func planQuotaInfo(p *Planner, plan *Plan) {
+func planQuotaInfo(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
 	p.quotaOptions(&r)
 	quotas := slices.Clone(p.reachSome(&r))

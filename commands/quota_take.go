@@ -17,7 +17,7 @@ type spinTerms struct {
 }
 
 // repeatSpin plans a spin on the terms of the last one, and reports whether it could.
-func (p *Planner) repeatSpin(plan *Plan, player []byte) bool {
+func (p quotaPlanner) repeatSpin(plan *Plan, player []byte) bool {
 	last, words := &p.lastSpin, p.rest
 	if last.withID && len(words) > 0 {
 		words = words[:len(words)-1]
@@ -37,7 +37,7 @@ func (p *Planner) repeatSpin(plan *Plan, player []byte) bool {
 }
 
 // keepSpin remembers a plan for repeatSpin, unless something in it goes stale or belongs to one call.
-func (p *Planner) keepSpin(plan *Plan, words [][]byte, r *quotaRequest, q *quota) {
+func (p quotaPlanner) keepSpin(plan *Plan, words [][]byte, r *quotaRequest, q *quota) {
 	endsInID := r.id != nil && &r.id[0] == &words[len(words)-1][0]
 	switch {
 	case q.window.calendar != nil, plan.tally != nil:
@@ -48,7 +48,7 @@ func (p *Planner) keepSpin(plan *Plan, words [][]byte, r *quotaRequest, q *quota
 	}
 }
 
-func planSpin(p *Planner, plan *Plan) {
+func planSpin(p quotaPlanner, plan *Plan) {
 	player := p.id("player")
 	if p.repeatSpin(plan, player) {
 		return
@@ -80,7 +80,7 @@ func planSpin(p *Planner, plan *Plan) {
 }
 
 // spin plans the call of quota_spin.lua.
-func (p *Planner) spin(plan *Plan, q *quota, player []byte) {
+func (p quotaPlanner) spin(plan *Plan, q *quota, player []byte) {
 	key := p.mainKey(q.key, player)
 	p.keys.Add(key)
 	p.args.AddInt(q.limit)
@@ -92,7 +92,7 @@ func (p *Planner) spin(plan *Plan, q *quota, player []byte) {
 }
 
 // spinOnce plans the call of quota_spin_id.lua.
-func (p *Planner) spinOnce(plan *Plan, r *quotaRequest, quotas []quota) {
+func (p quotaPlanner) spinOnce(plan *Plan, r *quotaRequest, quotas []quota) {
 	q := &quotas[0]
 	key := p.receiptKeys(r.subject, r.id)
 	p.args.AddInt(q.limit)
@@ -105,7 +105,7 @@ func (p *Planner) spinOnce(plan *Plan, r *quotaRequest, quotas []quota) {
 }
 
 // receiptKeys adds the keys of quota_spin_id.lua, and returns the first.
-func (p *Planner) receiptKeys(player, id []byte) []byte {
+func (p quotaPlanner) receiptKeys(player, id []byte) []byte {
 	key := p.mainKey(p.table.spins.key, player)
 	p.keys.Add(key)
 	p.keys.Add(p.companion(key, markKind, nil))
@@ -113,7 +113,7 @@ func (p *Planner) receiptKeys(player, id []byte) []byte {
 	return key
 }
 
-func planTake(p *Planner, plan *Plan) {
+func planTake(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
 	p.quotaOptions(&r)
 	quotas := p.admitTake(&r, plan)
@@ -158,7 +158,7 @@ func planTake(p *Planner, plan *Plan) {
 }
 
 // admitTake returns the quotas that a take is to charge.
-func (p *Planner) admitTake(r *quotaRequest, plan *Plan) []quota {
+func (p quotaPlanner) admitTake(r *quotaRequest, plan *Plan) []quota {
 	quotas := p.reach(r)
 	p.applyTerms(r, quotas, plan)
 	listed := r.plan == nil
@@ -176,7 +176,7 @@ func (p *Planner) admitTake(r *quotaRequest, plan *Plan) []quota {
 	return withoutMembers(r, quotas)
 }
 
-func (p *Planner) addMode() {
+func (p quotaPlanner) addMode() {
 	if p.command.Writes {
 		p.args.AddString("take")
 	} else {
@@ -185,7 +185,7 @@ func (p *Planner) addMode() {
 }
 
 // chargePlain plans the call of quota_take.lua.
-func (p *Planner) chargePlain(plan *Plan, r *quotaRequest, quotas []quota) {
+func (p quotaPlanner) chargePlain(plan *Plan, r *quotaRequest, quotas []quota) {
 	c, owner := p.countsOf(r, quotas)
 	for _, key := range c.mains {
 		p.keys.Add(key)
@@ -212,7 +212,7 @@ func (p *Planner) chargePlain(plan *Plan, r *quotaRequest, quotas []quota) {
 }
 
 // charge plans the call of quota_charge.lua.
-func (p *Planner) charge(plan *Plan, r *quotaRequest, quotas []quota) {
+func (p quotaPlanner) charge(plan *Plan, r *quotaRequest, quotas []quota) {
 	c, owner := p.countsOf(r, quotas)
 	p.addCountKeys(c)
 	p.args.AddInt(r.cost)

@@ -11,7 +11,7 @@ type counts struct {
 }
 
 // countsOf records the main keys of r's quotas, and returns them with that of its first name.
-func (p *Planner) countsOf(r *quotaRequest, quotas []quota) (c counts, owner []byte) {
+func (p quotaPlanner) countsOf(r *quotaRequest, quotas []quota) (c counts, owner []byte) {
 	start := len(p.mainKeys)
 	firstIsCounted := len(quotas) > 0 && quotas[0].name == r.first.name
 	if !firstIsCounted {
@@ -24,14 +24,14 @@ func (p *Planner) countsOf(r *quotaRequest, quotas []quota) (c counts, owner []b
 }
 
 // countKey is the key that the companions of the ith quota are named after: its main key, or its member's.
-func (p *Planner) countKey(c counts, i int) []byte {
+func (p quotaPlanner) countKey(c counts, i int) []byte {
 	if c.quotas[i].perMember {
 		return p.companion(c.mains[i], memberKind, c.member)
 	}
 	return c.mains[i]
 }
 
-func (p *Planner) addCountKeys(c counts) {
+func (p quotaPlanner) addCountKeys(c counts) {
 	for i := range c.quotas {
 		q, key := &c.quotas[i], p.countKey(c, i)
 		for _, kind := range q.algorithm.keys {
@@ -49,7 +49,7 @@ func (p *Planner) addCountKeys(c counts) {
 }
 
 // addMemberHash adds what stands for the member in a receipt, which has no room for arbitrary bytes.
-func (p *Planner) addMemberHash(c counts) {
+func (p quotaPlanner) addMemberHash(c counts) {
 	if c.member == nil {
 		p.args.AddString("")
 		return
@@ -70,7 +70,7 @@ const (
 )
 
 // addTerms adds the argument that lib/quota/core.lua parses.
-func (p *Planner) addTerms(c counts, opens reckoning) {
+func (p quotaPlanner) addTerms(c counts, opens reckoning) {
 	terms := p.text[:0]
 	for i := range c.quotas {
 		q := &c.quotas[i]
@@ -98,7 +98,7 @@ func (q *quota) appendTraits(dst []byte) []byte {
 }
 
 // appendWindow appends nothing for an undeclared quota whose window was not given.
-func (p *Planner) appendWindow(dst []byte, q *quota, key []byte) []byte {
+func (p quotaPlanner) appendWindow(dst []byte, q *quota, key []byte) []byte {
 	switch w := q.window; {
 	case w == window{}:
 		return dst

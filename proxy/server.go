@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -130,6 +131,7 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 		Upstream: upstream.New(settings.target, log, m, s.buffers, s.descriptors), Current: s.current, Cursors: new(cursors.Table),
 	}
 	s.services.Upstream.Natives = commands.Natives()
+	s.services.Upstream.SampleKey = strings.Replace(settings.cfg.Keys.Layout.Spins, "<id>", "atomgate", 1)
 	s.services.Fleet = fleet.New(fleet.Sources{
 		Log: log, Metrics: m, Upstream: s.services.Upstream, Report: s.services.Report, Budget: s.services.Budget, Standing: s.standing,
 	})

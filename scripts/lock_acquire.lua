@@ -33,7 +33,7 @@ return serve(function(k, a)
       now = text(now_number)
     end
     if call('SET', key, token, 'NX', 'PX', ttl) then
-      local last = record and record:match('^%d+')
+      local last = record and record:match('^(%d+) %S+ %S+$')
       local fence = last and last + 0 >= now_number and text(last + 1) or now
       if ttl ~= last_ttl then
         last_ttl, fence_ttl = ttl, text(ttl + FENCE_GRACE_MS)

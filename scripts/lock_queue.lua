@@ -2,7 +2,7 @@
 --
 -- Keys:   1 the lock
 --         2 its fence
---         3-4 see lib/queue.lua
+--         3-4 see lib/queue.lua; only if argument 5 is "1"
 -- Args:   1 token
 --         2 ttl in ms
 --         3 wake-up channel

@@ -42,7 +42,7 @@ groups:
         expr: sum(increase(atomgate_locks_lost_total[10m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: A lock was released or extended by a non-holder. A job may have outlived its lock.
+          summary: A hold was ended or extended by a non-holder. A job may have outlived its lock or claim.
 
       - alert: AtomgatePolicyRefusals
         expr: sum by (rule) (rate(atomgate_policy_violations_total{action="deny"}[5m])) > 0

@@ -84,7 +84,7 @@ tests:
         eval_time: 4m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: A lock was released or extended by a non-holder. A job may have outlived its lock.}
+            exp_annotations: {summary: A hold was ended or extended by a non-holder. A job may have outlived its lock or claim.}
 
   - interval: 1m
     input_series:

@@ -123,14 +123,6 @@ func (r Reply) Int() (int64, error) {
 	return strconv.ParseInt(r.Text, 10, 64)
 }
 
-// Float returns a number, or a bulk string that spells one.
-func (r Reply) Float() (float64, error) {
-	if r.Kind != Double && r.Kind != Integer && r.Kind != Bulk {
-		return 0, fmt.Errorf("got %v, want a number", r)
-	}
-	return strconv.ParseFloat(r.Text, 64)
-}
-
 // Ints returns an array of integers.
 func (r Reply) Ints() ([]int64, error) {
 	if r.Kind != Array {

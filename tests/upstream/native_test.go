@@ -68,6 +68,9 @@ func TestASpinIsTheSameEitherWay(t *testing.T) {
 				playSpinCase(t, c, i, false)
 				playSpinCase(t, c, i, true)
 			}
+			if log := ask(t, server, "ACL LOG"); log != "" {
+				t.Errorf("the ACL LOG has %s", log)
+			}
 			if name != "the usual server" && (increxCalls(t, server) > before) != way.native {
 				t.Errorf("INCREX ran %d times", increxCalls(t, server)-before)
 			}
@@ -91,6 +94,9 @@ func playSpinCase(t *testing.T, c *testredis.Client, i int, pipelined bool) {
 	} else {
 		c.Play(spin + " => " + test.reply)
 	}
+	if test.ttl == "~1h" { // After a refusal by INCREX, it comes a moment later.
+		testredis.Eventually(t, key+" to get an expiry", func() bool { return c.Int("PTTL", key) > 0 })
+	}
 	c.Play("GET " + key + " => " + test.value + "\nPTTL " + key + " => " + test.ttl)
 }
 
@@ -110,8 +116,8 @@ func TestSpinsOnAClusterHalfUpgraded(t *testing.T) {
 			c.ExpectNext(want)
 		}
 	}
-	if calls := increxCalls(t, cluster.Nodes[0]); calls < 2 {
-		t.Errorf("the upgraded node ran INCREX %d times", calls)
+	if increxCalls(t, cluster.Nodes[0]) == 0 {
+		t.Error("the upgraded node never ran INCREX")
 	}
 }
 
@@ -120,8 +126,8 @@ func TestSpinsOutliveTheRightToINCREX(t *testing.T) {
 	server := testredis.Newest(t)
 	c := start(t, server.URL(), patient).Dial(t)
 	c.Expect("1", "TRYSPIN", "p", "3", "1h")
-	if calls := increxCalls(t, server); calls < 2 {
-		t.Fatalf("INCREX ran %d times, its trial included", calls)
+	if calls := increxCalls(t, server); calls != 1 {
+		t.Fatalf("INCREX ran %d times", calls)
 	}
 	tell(t, "ACL SETUSER default -increx", server)
 	c.SendAll("TRYSPIN p 3 1h", "TRYSPIN q 3 1h")
@@ -131,4 +137,23 @@ func TestSpinsOutliveTheRightToINCREX(t *testing.T) {
 		TRYSPIN p 3 1h => 0
 		GET {p}:spins => "3"
 		GET {q}:spins => "1"`)
+}
+
+func TestARefusedSpinInAPipeline(t *testing.T) {
+	t.Parallel()
+	c := start(t, testredis.Newest(t).URL(), patient, "policy: {managed_key: off}").Dial(t)
+	c.Expect("OK", "MSET", "{p}:spins", "5", "{p}large", strings.Repeat("x", 5<<20))
+	c.SendAll("TRYSPIN p 5 1h", "PERSIST {p}:spins")
+	c.ExpectAll(t, "0", "1")
+
+	c.SendAll("GET {p}large", "TRYSPIN p 5 1h")
+	c.ExpectAll(t, `"x..."`, "0")
+	testredis.Eventually(t, "the counter to get an expiry", func() bool { return c.Int("PTTL", "{p}:spins") > 0 })
+}
+
+func TestReadsGoOnWhileWritesArePaused(t *testing.T) {
+	t.Parallel()
+	server := testredis.Newest(t)
+	tell(t, "CLIENT PAUSE 600000 WRITE", server)
+	start(t, server.URL(), patient).Dial(t).Expect("nil", "GET", "k")
 }

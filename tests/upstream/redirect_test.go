@@ -126,6 +126,15 @@ func TestMigration(t *testing.T) {
 		expectNoResend(t, gate.Dial(t), fmt.Sprint(slot, " ", other.Addr()))
 	})
 
+	t.Run("a held lock, for callers that do not queue", func(t *testing.T) {
+		c := gate.Dial(t)
+		fence := c.Do("LOCK.ACQUIRE", "held", "t", "1h").String()
+		move := begin(t, "held")
+		c.Expect("nil", "LOCK.ACQUIRE", "held", "u", "1h", "REPLICAS", "1")
+		c.Expect(fence, "LOCK.ACQUIRE", "held", "t", "1h", "RENEW", "2h")
+		testredis.Must(t, move.Finish())
+	})
+
 	t.Run("to a master with no slots", func(t *testing.T) {
 		c := gate.Dial(t)
 		fresh, err := cluster.AddMaster()

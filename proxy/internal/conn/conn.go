@@ -167,9 +167,6 @@ func (c *Conn) Anonymous() bool { return c.Account == nil && len(c.Snapshot.User
 // Closing reports whether the connection takes no more commands.
 func (c *Conn) Closing() bool { return c.closing }
 
-// Mute reports whether replies can no longer reach the client.
-func (c *Conn) Mute() bool { return c.mute }
-
 // HangUp ends the connection after the replies so far, and ignores the commands behind them.
 func (c *Conn) HangUp() {
 	c.closing = true

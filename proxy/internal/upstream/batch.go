@@ -85,6 +85,9 @@ func (b *Batch) Await() *LargeReply {
 		}
 		g.gatherNext()
 	}
+	if j.mends {
+		b.mend()
+	}
 	if j.state == failed {
 		j.call.Cause = b.up.forClients(j.call.Cause)
 	}
@@ -149,7 +152,6 @@ func (b *Batch) Reset() {
 func (b *Batch) sendRound() {
 	b.dispatchRound()
 	b.collectRound()
-	b.mend()
 }
 
 func (b *Batch) dispatchRound() {

@@ -8,6 +8,9 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 )
 
+// mayRun asks whether the user may run a command on a key. Trying the command would hang while Redis pauses writes.
+const mayRun = "#!lua flags=no-writes,allow-stale\nreturn redis.acl_check_cmd(ARGV[1], ARGV[2])"
+
 // findNatives asks each new process, since the nodes of a cluster differ during an upgrade.
 func (p *prober) findNatives() error {
 	var usable []*call.Native
@@ -19,11 +22,11 @@ func (p *prober) findNatives() error {
 		if n, entries := info.Open(); n != 1 || !bytes.Contains(bytes.ToUpper(entries), []byte(native.Name)) {
 			continue
 		}
-		trial, err := p.link.ask(native.Trial)
+		may, err := p.link.ask(resp.Command("EVAL", mayRun, "0", native.Name, p.up.SampleKey))
 		if err != nil {
 			return err
 		}
-		if !lacksCommand(trial) {
+		if !may.IsNil() && !refusedForGood(may) {
 			usable = append(usable, native)
 		}
 	}
@@ -35,10 +38,11 @@ func lacksCommand(reply resp.Raw) bool {
 	return reply.IsError() && (bytes.Contains(reply, []byte("unknown command")) || bytes.HasPrefix(reply, []byte("-NOPERM")) && bytes.Contains(reply, []byte("to run")))
 }
 
-// goesNative reports whether each job of u is to be a command of its own. Calls that fold are cheaper as a script.
+// goesNative reports whether each job of u is to be a command of its own. Calls that fold are cheaper as a script,
+// and one that a later command of its connection follows must leave nothing to mend.
 func (n *node) goesNative(u *unit) bool {
 	native := u.jobs[0].call.Native
-	if native == nil || len(u.jobs) > 2*len(u.steps) {
+	if native == nil || u.needsScript || len(u.jobs) > 2*len(u.steps) {
 		return false
 	}
 	usable := n.natives.Load()
@@ -65,22 +69,14 @@ func (p *pipeline) receiveNative(u *unit) error {
 	return nil
 }
 
-// mend sends what the native commands of the last round have left undone. It is on its way before
-// their client is answered, so the client's next command comes after it, but nobody waits for its reply.
+// mend sends what the native commands have left undone. Nobody waits for it, which would cost each refusal a round trip.
 func (b *Batch) mend() {
-	var mends *Batch
-	for _, j := range b.round {
-		if !j.mends {
-			continue
+	mends := new(Batch)
+	for i := range b.jobs {
+		if j := &b.jobs[i]; j.mends {
+			j.mends = false
+			mends.Add(j.call.Native.Mend(j.call))
 		}
-		j.mends = false
-		if mends == nil {
-			mends = new(Batch)
-		}
-		mends.Add(j.call.Native.Mend(j.call))
-	}
-	if mends == nil {
-		return
 	}
 	mends.begin(b.up, Route{Mode: b.Mode})
 	mends.dispatchRound()

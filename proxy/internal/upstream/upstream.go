@@ -28,8 +28,9 @@ import (
 type Upstream struct {
 	// DropIn is the setting, which tells the lane that most calls will need.
 	DropIn atomic.Bool
-	// Natives may be set before Start.
-	Natives []*call.Native
+	// Natives may be set before Start, with SampleKey, a key like those that they will use.
+	Natives   []*call.Native
+	SampleKey string
 
 	target  *Target
 	log     *slog.Logger
