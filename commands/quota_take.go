@@ -39,13 +39,16 @@ func (p quotaPlanner) repeatSpin(plan *Plan, player []byte) bool {
 // keepSpin remembers a plan for repeatSpin, unless something in it goes stale or belongs to one call.
 func (p quotaPlanner) keepSpin(plan *Plan, words [][]byte, r *quotaRequest, q *quota) {
 	endsInID := r.id != nil && &r.id[0] == &words[len(words)-1][0]
-	switch {
-	case q.window.calendar != nil, plan.tally != nil:
-	case r.id == nil:
-		p.lastSpin = spinTerms{words, false, *plan}
-	case endsInID:
-		p.lastSpin = spinTerms{words[:len(words)-1], true, *plan}
+	if q.window.calendar != nil || plan.tally != nil || (r.id != nil && !endsInID) {
+		return
 	}
+	if endsInID {
+		words = words[:len(words)-1]
+	}
+	// A literal would be built on the stack first, which doubles that of every connection.
+	p.lastSpin.words = words
+	p.lastSpin.withID = endsInID
+	p.lastSpin.plan = *plan
 }
 
 func planSpin(p quotaPlanner, plan *Plan) {
