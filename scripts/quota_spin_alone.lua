@@ -8,13 +8,18 @@
 local try, key, limit, window = redis.pcall, KEYS[1], ARGV[1], ARGV[2]
 
 local value = try('GET', key)
-local used = value and tonumber(value)
-if value and not used then
-  return type(value) == 'table' and value or {err = 'ERR the key holds a value that is not an integer'}
-end
-local allowed = (used or 0) < limit + 0
--- Lua also reads '007', '5.0' and '1e3' as numbers. Where INCR runs, it is left to refuse them.
-if value and not allowed and value ~= '0' and not value:find('^%-?[1-9]%d*$') then
+local allowed
+if not value then
+  allowed = limit ~= '0'
+elseif value.err then
+  return value
+elseif #value < #limit then
+  -- It has fewer digits, which is cheaper to see than to read two numbers. INCR refuses what is no number.
+  allowed = true
+elseif value == '0' or value:find('^%-?[1-9]%d*$') then
+  allowed = value + 0 < limit + 0
+else
+  -- Lua alone would also read '007', '5.0' and '1e3' as numbers, which INCR does not.
   return {err = 'ERR the key holds a value that is not an integer'}
 end
 
