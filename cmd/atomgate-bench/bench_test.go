@@ -98,12 +98,12 @@ func TestEveryTargetNamesSidesOfItsScenario(t *testing.T) {
 
 func twoRows() outcome {
 	return outcome{name: "spin", rows: []row{
-		{side: direct, samples: []sample{{throughput: 100, redisCPU: 4}}},
+		{side: direct, samples: []sample{{throughput: 600, redisCPU: 4}, {throughput: 10, redisCPU: 4}, {throughput: 200, redisCPU: 4}}},
 		{side: sidecar, samples: []sample{{throughput: 900, redisCPU: 2}, {throughput: 150, redisCPU: 2}, {throughput: 10, redisCPU: 2}}},
 	}}
 }
 
-func TestTargetsAreJudgedOnMedians(t *testing.T) {
+func TestTargetsAreJudgedOnTheMedianRound(t *testing.T) {
 	for target, want := range map[target]string{
 		{throughput, sidecar, direct, atLeast(1.25, 2)}:   "met",
 		{throughput, sidecar, direct, atLeast(1.25, 1.5)}: "met, and the aim",

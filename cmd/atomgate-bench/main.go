@@ -14,7 +14,7 @@
 //
 // After a warm-up, each round runs every side once, from the same stored state,
 // and each round begins with a different side. A figure is the median over the
-// rounds, and a ratio is of two medians. After every run the stored data is
+// rounds, and a ratio the median of theirs. After every run the stored data is
 // checked: exactly where the requests decide it, and to six standard deviations
 // where it depends on which random keys were drawn. A wrong count or an error
 // reply fails the scenario and the program. A missed target is only reported.

@@ -57,17 +57,33 @@ type outcome struct {
 	verdicts    []verdict
 }
 
-func (o outcome) median(m metric, side string) float64 {
+func (o outcome) samples(side string) []sample {
 	for _, r := range o.rows {
 		if r.side == side {
-			return r.median(m)
+			return r.samples
 		}
+	}
+	return nil
+}
+
+func (o outcome) median(m metric, side string) float64 {
+	if samples := o.samples(side); samples != nil {
+		return row{samples: samples}.median(m)
 	}
 	return math.NaN()
 }
 
+// ratio is the median of the rounds' own ratios, since the machine's speed drifts from one round to the next.
 func (o outcome) ratio(m metric, side, base string) float64 {
-	return o.median(m, side) / o.median(m, base)
+	ours, theirs := o.samples(side), o.samples(base)
+	if len(ours) == 0 || len(theirs) == 0 {
+		return math.NaN()
+	}
+	ratios := make([]float64, len(ours))
+	for round := range ratios {
+		ratios[round] = ours[round][m] / theirs[round][m]
+	}
+	return quantile(ratios, 0.5)
 }
 
 // bound is what a figure must reach, and what it aims for if aim is not 0.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +31,8 @@ type scenario struct {
 	load, reset func(store) error
 	check       check
 	targets     []target
+	// nativeTargets hold instead where the server has the increx side.
+	nativeTargets []target
 }
 
 type side struct {
@@ -72,10 +73,12 @@ func (s scenario) run(ctx context.Context, b *bench) (outcome, error) {
 			return outcome{}, err
 		}
 	}
-	for _, t := range s.targets {
-		if t.base != increx || !math.IsNaN(o.median(throughput, increx)) {
-			o.verdicts = append(o.verdicts, t.judge(o))
-		}
+	targets := s.targets
+	if o.samples(increx) != nil {
+		targets = s.nativeTargets
+	}
+	for _, t := range targets {
+		o.verdicts = append(o.verdicts, t.judge(o))
 	}
 	return o, nil
 }

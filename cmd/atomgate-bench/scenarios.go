@@ -35,7 +35,7 @@ func scenarios() []scenario {
 			name: "spin", about: "TRYSPIN, 100,000 keys, limit never reached",
 			clients: 50, depth: 16, requests: 200_000,
 			sides: append(spinSides(random), nativeSpin(spinKey)), check: sumIsRequests("*:spins"),
-			targets: append(manyKeys, target{throughput, sidecar, increx, atLeast(0.7, 0.9)}),
+			targets: manyKeys, nativeTargets: append(manyKeys, target{throughput, sidecar, increx, atLeast(0.7, 0.9)}),
 		},
 		{
 			name: "spin-limit-5", about: "TRYSPIN, 100,000 keys, the default limit of 5",
@@ -146,6 +146,7 @@ func scenarios() []scenario {
 				twoSides(evalsha(spinScript, "1 {"+tag+"}:"+random+":spins "+neverReached+" 86400"), "TRYSPIN "+random+" "+neverReached+" 86400"),
 				nativeSpin("{"+tag+"}:"+random+":spins")),
 			check: sumIsRequests("*:spins"), targets: against(atLeast(0.7, 1), atMost(1.15, 0.9)),
+			nativeTargets: against(atLeast(1.1, 1.6), atMost(0.6, 0.4)),
 		},
 		{
 			name: "cluster-spin-hot", about: "TRYSPIN, one key, three masters",
