@@ -33,7 +33,9 @@ func TestATransactionCarriesEachScriptOnceUnlessItFlushesThem(t *testing.T) {
 		client.Expect("QUEUED", "COUNTER.INCR", "c", "BY", strconv.Itoa(n))
 	}
 	client.Expect("[0 1 3 OK 6 10 15]", "EXEC")
-	if stats := testredis.Dial(t, server.Addr()).Do("INFO", "commandstats").Text; !strings.Contains(stats, "cmdstat_eval:calls=2,") {
-		t.Errorf("the body was not sent exactly twice:\n%s", stats)
+	// EVAL is not what is counted, since the sidecar also asks about its rights by one.
+	stats := testredis.Dial(t, server.Addr()).Do("INFO", "commandstats").Text
+	if !strings.Contains(stats, "cmdstat_evalsha:calls=4,") {
+		t.Errorf("not exactly four of the six calls went without the body:\n%s", stats)
 	}
 }

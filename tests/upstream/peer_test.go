@@ -97,8 +97,9 @@ func TestServerThatLooksSingleButKeepsSlotsApart(t *testing.T) {
 		return ""
 	})
 	c := start(t, "redis://"+addr, patient).Dial(t)
-	for _, want := range []string{"1", "1", "0"} {
-		c.SendAll("TRYSPIN a 2 1h", "TRYSPIN b 2 1h", "TRYSPIN c 2 1h")
+	// A counter is a merged script on every server; a spin may be a native command.
+	for _, want := range []string{"1", "2", "3"} {
+		c.SendAll("COUNTER.INCR a", "COUNTER.INCR b", "COUNTER.INCR c")
 		c.ExpectAll(t, want, want, want)
 	}
 	if n := refused.Load(); n != 1 {
