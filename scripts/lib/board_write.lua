@@ -24,12 +24,13 @@ local function note_score(board, member, before, score)
   if not board.indexed or score == before then
     return
   end
-  if entry then
-    call('ZREM', board.index, entry)
-  end
   local stamp = text(FIRST_STAMP + call('HINCRBY', board.places, '', board.asc and 1 or -1))
   call('HSET', board.places, member, stamp)
   call('ZADD', board.index, score, stamp .. member)
+  -- ZREM comes last: an emptied index is deleted, and a migrating slot then stops the script half done.
+  if entry then
+    call('ZREM', board.index, entry)
+  end
 end
 
 -- condition is "GT" or "LT" to keep the best, or "" to overwrite. Returns whether the score changed.

@@ -13,7 +13,7 @@ import (
 func TestMigration(t *testing.T) {
 	t.Parallel()
 	cluster := testredis.Cluster(t, launch.ClusterOptions{})
-	gate := start(t, cluster.URL(), patient)
+	gate := start(t, cluster.URL(), patient, "boards: [{match: solo, ties: first, data: true}]")
 	begin := func(t *testing.T, tag string) *launch.Migration {
 		t.Helper()
 		slot, _, other := locate(t, cluster, tag)
@@ -89,6 +89,15 @@ func TestMigration(t *testing.T) {
 		if reply := c.Read(); !reply.Matches("0") && reply.Class() != "UNCERTAIN" {
 			t.Fatalf("got %v, want 0 or UNCERTAIN", reply)
 		}
+	})
+
+	t.Run("a board's only member gets its score and its data", func(t *testing.T) {
+		c := gate.Dial(t)
+		c.Expect(`[1 0 "19" 1]`, "BOARD.SUBMIT", "solo", "m", "19", "DATA", "old")
+		move := begin(t, "solo")
+		c.Expect(`[1 0 "20" 1]`, "BOARD.SUBMIT", "solo", "m", "20", "DATA", "new")
+		testredis.Must(t, move.Finish())
+		c.Expect(`[[0 "m" "20" "new"]]`, "BOARD.TOP", "solo")
 	})
 
 	t.Run("WATCH", func(t *testing.T) {
