@@ -88,6 +88,11 @@ func (s *Store) Dial(context.Context, string, string) (net.Conn, error) {
 
 // Close drops all data.
 func (s *Store) Close() {
+	// miniredis would forget its server under a running INFO, so the commands are ended first.
+	s.redis.Lock()
+	s.redis.CtxCancel()
+	s.redis.Unlock()
+	s.server.Close()
 	s.redis.Close()
 	s.tasks.Wait()
 }
