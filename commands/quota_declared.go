@@ -95,7 +95,7 @@ func (t *Table) declareQuotas(declared map[string]config.Quota) error {
 	}
 	for _, name := range t.quotaNames {
 		group := t.quotas[name]
-		for _, partName := range declared[name].All {
+		for _, partName := range declared[name].Parts() {
 			part := t.quotas[partName]
 			if part.key.tag("<id>") != group.key.tag("<id>") {
 				return fmt.Errorf("quotas.%s.all needs keys that share a hash tag; write {<id>} in keys.layout.quota and keys.layout.spins", name)
@@ -113,7 +113,7 @@ func (t template) tag(id string) string { return string(keyslot.Tag(t.fill(nil, 
 
 func (t *Table) newQuota(name string, cfg config.Quota) (*quota, error) {
 	q := &quota{name: name, key: t.quotaKey(name), declared: true, rules: &rules{
-		algorithm: fixed, plans: cfg.Plans, adjustable: cfg.Adjustable,
+		algorithm: fixed, plans: cfg.PlanLimits(), adjustable: cfg.Adjustable,
 		perMember: cfg.Per == "member", countsCalls: cfg.Counts == "calls", shadow: cfg.Mode == "shadow",
 	}}
 	switch cfg.OnUnavailable {

@@ -68,18 +68,19 @@ type Sentinel struct {
 }
 
 // Quota is a limit that callers cannot change, or with All a group of them.
+// Plans and All are pointers so that programs can compare quotas with ==.
 type Quota struct {
-	Limit         *Int           `yaml:"limit"`
-	Window        Window         `yaml:"window"`
-	Timezone      string         `yaml:"timezone"`
-	Algorithm     Word           `yaml:"algorithm"`
-	Plans         map[string]Int `yaml:"plans"`
-	Per           Word           `yaml:"per"`
-	Counts        Word           `yaml:"counts"`
-	Adjustable    bool           `yaml:"adjustable"`
-	Mode          Word           `yaml:"mode"`
-	All           List           `yaml:"all"`
-	OnUnavailable Word           `yaml:"on_unavailable"`
+	Limit         *Int            `yaml:"limit"`
+	Window        Window          `yaml:"window"`
+	Timezone      string          `yaml:"timezone"`
+	Algorithm     Word            `yaml:"algorithm"`
+	Plans         *map[string]Int `yaml:"plans"`
+	Per           Word            `yaml:"per"`
+	Counts        Word            `yaml:"counts"`
+	Adjustable    bool            `yaml:"adjustable"`
+	Mode          Word            `yaml:"mode"`
+	All           *List           `yaml:"all"`
+	OnUnavailable Word            `yaml:"on_unavailable"`
 }
 
 // Board describes the boards whose names match a glob.
@@ -141,8 +142,9 @@ type Policy struct {
 	BigValue        Mode `yaml:"big_value"`
 	SlowCommand     Mode `yaml:"slow_command"`
 
-	Audit  bool        `yaml:"audit"`
-	Exempt []Exemption `yaml:"exempt"`
+	Audit bool `yaml:"audit"`
+	// Exempt is a pointer so that programs can compare policies with ==.
+	Exempt *[]Exemption `yaml:"exempt"`
 }
 
 // Exemption lets the uses pass that match every field it has.

@@ -22,6 +22,14 @@ func (p Policy) Modes() map[string]Mode {
 // Auditing reports whether rules only warn, by the flag or by the setting.
 func (c *Config) Auditing() bool { return c.Source.Audit || c.Policy.Audit }
 
+// Exemptions returns the entries of policy.exempt.
+func (p Policy) Exemptions() []Exemption {
+	if p.Exempt == nil {
+		return nil
+	}
+	return *p.Exempt
+}
+
 func (p *problems) rule(key, name string) {
 	rules := slices.Sorted(maps.Keys(Policy{}.Modes()))
 	p.addIf(!slices.Contains(rules, name), key, fmt.Sprintf("names %q, which is not a rule; they are %s", name, strings.Join(rules, ", ")))
@@ -36,7 +44,7 @@ func (p *problems) modes(key string, modes map[string]Mode) {
 
 func (c *Config) validatePolicy(p *problems) {
 	p.modes("policy", c.Policy.Modes())
-	for i, e := range c.Policy.Exempt {
+	for i, e := range c.Policy.Exemptions() {
 		key := fmt.Sprintf("policy.exempt[%d]", i)
 		unscoped := e.Rule == "" && e.Keys == nil && e.Commands == nil && e.Users == nil
 		p.addIf(unscoped, key, "would exempt everything; give it a rule, keys, commands or users")

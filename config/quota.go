@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +21,22 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,256}$`)
 // InCallersZone reports whether each take says which zone places the quota's window.
 func (q Quota) InCallersZone() bool {
 	return strings.EqualFold(strings.TrimSpace(q.Timezone), "caller")
+}
+
+// PlanLimits returns the limit of each plan.
+func (q Quota) PlanLimits() map[string]Int {
+	if q.Plans == nil {
+		return nil
+	}
+	return *q.Plans
+}
+
+// Parts returns the names of a group's quotas.
+func (q Quota) Parts() List {
+	if q.All == nil {
+		return nil
+	}
+	return *q.All
 }
 
 func (c *Config) validateQuotas(p *problems) {
@@ -43,9 +58,10 @@ func (q Quota) validate(p *problems, key string) {
 	if q.Limit != nil {
 		p.between(key+".limit", *q.Limit, 0, maxLimit)
 	}
-	for _, plan := range slices.Sorted(maps.Keys(q.Plans)) {
+	limits := q.PlanLimits()
+	for _, plan := range slices.Sorted(maps.Keys(limits)) {
 		p.addIf(!namePattern.MatchString(plan), key+".plans."+plan, nameRule)
-		p.between(key+".plans."+plan, q.Plans[plan], 0, maxLimit)
+		p.between(key+".plans."+plan, limits[plan], 0, maxLimit)
 	}
 	p.oneOf(key+".algorithm", q.Algorithm, "fixed", "sliding", "bucket")
 	p.oneOf(key+".per", q.Per, "subject", "member")
@@ -66,15 +82,16 @@ func (q Quota) validate(p *problems, key string) {
 
 func (c *Config) validateGroup(p *problems, key string, group Quota) {
 	bare := Quota{All: group.All, OnUnavailable: group.OnUnavailable}
-	p.addIf(!reflect.DeepEqual(group, bare), key, "is a group, so it takes only all and on_unavailable; put other settings on its quotas")
-	enforces := slices.ContainsFunc(group.All, func(name string) bool { return c.Quotas[name].Mode != "shadow" })
+	p.addIf(group != bare, key, "is a group, so it takes only all and on_unavailable; put other settings on its quotas")
+	parts := group.Parts()
+	enforces := slices.ContainsFunc(parts, func(name string) bool { return c.Quotas[name].Mode != "shadow" })
 	p.addIf(!enforces && group.OnUnavailable == "deny", key+".on_unavailable", "cannot be deny, since shadows never deny")
 	key += ".all"
-	p.addIf(len(group.All) == 0 || len(group.All) > MaxJoined, key, fmt.Sprintf("must list 1 to %d quotas, not %d", MaxJoined, len(group.All)))
-	for i, name := range group.All {
+	p.addIf(len(parts) == 0 || len(parts) > MaxJoined, key, fmt.Sprintf("must list 1 to %d quotas, not %d", MaxJoined, len(parts)))
+	for i, name := range parts {
 		part, declared := c.Quotas[name]
 		p.addIf(!declared, key, fmt.Sprintf("lists %q, which is not a declared quota", name))
 		p.addIf(part.All != nil, key, fmt.Sprintf("lists the group %q, but groups do not nest; list its quotas", name))
-		p.addIf(slices.Contains(group.All[:i], name), key, fmt.Sprintf("lists %q twice", name))
+		p.addIf(slices.Contains(parts[:i], name), key, fmt.Sprintf("lists %q twice", name))
 	}
 }

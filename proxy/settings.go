@@ -38,7 +38,7 @@ func Warnings(cfg *config.Config) []string {
 func (s *settings) warnings() []string {
 	warnings := slices.Clone(s.table.Warnings())
 	// This is no error, since one baseline may serve sidecars that have different users.
-	for i, exemption := range s.cfg.Policy.Exempt {
+	for i, exemption := range s.cfg.Policy.Exemptions() {
 		for _, name := range exemption.Users {
 			if s.users.Find(name) == nil {
 				warnings = append(warnings, fmt.Sprintf("policy.exempt[%d] names %q, who is not one of the users here", i, name))

@@ -117,6 +117,9 @@ func (c *comparison) definition(name string, was, is types.Type) {
 	} else {
 		c.expectSame(name, was.Underlying(), is.Underlying())
 	}
+	if types.Comparable(was) && !types.Comparable(is) {
+		c.report(name, "can no longer be compared with == or be a map's key")
+	}
 	c.methods(name, was, is)
 	c.methods(name, types.NewPointer(was), types.NewPointer(is))
 }
@@ -243,6 +246,7 @@ func TestCompareAPI(t *testing.T) {
 		{"underlying type", "type T int", "type T string", "p.T had the type"},
 		{"interface", "type T interface{ A() }", "type T interface{ A(); B() }", "p.T had the type"},
 		{"field", "type T struct{ A int }", "type T struct{ A bool }", "p.T.A had the type"},
+		{"added slice", "type T struct{ A int }", "type T struct{ A int; B []int }", "p.T can no longer be compared"},
 		{"promoted field", "type T struct{ A int }", "type U struct{ A int }; type T struct{ U }", "p.T.A is gone"},
 		{"field behind an alias", "type T struct{ A int }", "type U struct{}; type T = U", "p.T.A is gone"},
 		{"YAML key", "type T struct{ A int `yaml:\"a\"` }", "type T struct{ A int `yaml:\"b\"` }", "p.T.A had the YAML key"},

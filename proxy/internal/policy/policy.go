@@ -99,7 +99,7 @@ type Adviser func(key []byte, expires bool) (advice, id string)
 func New(cfg *config.Config, advise Adviser, report *Report) *Rules {
 	exempt := map[string][]exemption{}
 	for name := range cfg.Policy.Modes() {
-		exempt[name] = exemptionsOf(cfg.Policy.Exempt, name)
+		exempt[name] = exemptionsOf(cfg.Policy.Exemptions(), name)
 	}
 	with := func(changed map[string]config.Mode) *Rules {
 		modes := cfg.Policy.Modes()
