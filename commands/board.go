@@ -159,7 +159,7 @@ func (p boardPlanner) onBoard(plan *Plan, b boardRef, command string, args ...[]
 		return
 	}
 	p.keys.Add(b.key)
-	p.native(&plan.Call, command)
+	p.redisCommand(&plan.Call, command)
 }
 
 // boardPlanner is a Planner at work on this family's commands.

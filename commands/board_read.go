@@ -26,7 +26,7 @@ func planTop(p boardPlanner, plan *Plan) {
 	p.keys.Add(b.key)
 	p.args.AddInt(offset, offset+count-1)
 	p.args.AddString("WITHSCORES")
-	p.native(&plan.Call, b.choose("ZREVRANGE", "ZRANGE"))
+	p.redisCommand(&plan.Call, b.choose("ZREVRANGE", "ZRANGE"))
 	plan.read = func(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 		return b.writeEntries(w, reply, nil, offset, offset)
 	}
@@ -92,7 +92,7 @@ func planPeriod(p boardPlanner, plan *Plan) {
 	if b.periods == nil {
 		p.fail(errs.Bad("this board has no period; declare one under boards in the config"))
 	}
-	p.native(&plan.Call, "TIME")
+	p.redisCommand(&plan.Call, "TIME")
 	plan.read = func(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 		now := time.UnixMicro(reply.Micros())
 		period := b.periods.around(now).current

@@ -68,7 +68,7 @@ func planPut(p boardPlanner, plan *Plan, keepBest bool) {
 	}
 	if native {
 		p.keys.Add(b.key)
-		p.native(&plan.Call, "ZADD")
+		p.redisCommand(&plan.Call, "ZADD")
 	} else {
 		p.script(&plan.Call, boardPut, b.mergeWrite(len(list)))
 	}

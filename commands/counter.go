@@ -114,7 +114,7 @@ func (s increment) read(w *resp.Writer, reply resp.Raw, nth int) Outcome {
 
 func planCounterGet(p *Planner, plan *Plan) {
 	p.keys.Add(p.mainKey(p.table.layout.counter, p.id("name")))
-	p.native(&plan.Call, "GET")
+	p.redisCommand(&plan.Call, "GET")
 	plan.read = readInt
 }
 

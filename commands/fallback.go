@@ -25,10 +25,10 @@ func (p *Plan) FallBack(w *resp.Writer) {
 	v := verdict{allowed: f.owner.unavailable == UncheckedAllowed}
 	for _, named := range append([]*quota{f.owner}, f.joined...) {
 		for _, q := range named.counted() {
-			v.rows = append(v.rows, standing{name: []byte(q.name), limit: q.limitFor(f.plan), reset: -1, denies: !v.allowed, shadow: q.shadow})
+			v.rows = append(v.rows, quotaStatus{name: []byte(q.name), limit: q.limitFor(f.plan), reset: -1, denies: !v.allowed, shadow: q.shadow})
 		}
 	}
 	v.write(w, f.detail)
 	p.startTally()
-	p.tally.add(f.owner.name, f.owner.unavailable)
+	p.decisionLog.add(f.owner.name, f.owner.unavailable)
 }

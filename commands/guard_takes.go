@@ -78,6 +78,6 @@ func (g *takes) planTake(planner *Planner, plan *Plan, values [][]byte) func([]b
 	p.addTerms(c, mayOpen)
 	plan.NeedsRedis62 = true
 	plan.startTally()
-	reader := reportReader{table: p.table, tally: plan.tally, cost: r.cost}
+	reader := reportReader{table: p.table, decisionLog: plan.decisionLog, cost: r.cost}
 	return func(report []byte) { reader.verdict(nil, report) }
 }

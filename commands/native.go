@@ -24,7 +24,7 @@ var nativeSpin = &call.Native{
 	},
 	Read: readIncrex,
 	// A refusal sets no expiry, and other code may have left a used-up counter without one.
-	Mend: func(c *call.Call) *call.Call {
+	FollowUp: func(c *call.Call) *call.Call {
 		_, window := spinArgs(c)
 		return &call.Call{Frame: resp.Command([]byte("PEXPIRE"), c.Key, window.Text(), []byte("NX")), Key: slices.Clone(c.Key)}
 	},
@@ -42,7 +42,7 @@ var (
 )
 
 // readIncrex reads the value and what was added to it.
-func readIncrex(reply resp.Raw) (own resp.Raw, mend bool) {
+func readIncrex(reply resp.Raw) (own resp.Raw, followUp bool) {
 	switch {
 	case !reply.IsError() && bytes.HasSuffix(reply, spun):
 		return spun, false

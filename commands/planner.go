@@ -119,8 +119,8 @@ func (p *Planner) script(c *call.Call, script *scripts.Script, merge call.Merge)
 	c.Args = p.take(&p.args)
 }
 
-// native makes c the call of a Redis command, on the keys and args gathered.
-func (p *Planner) native(c *call.Call, name string) {
+// redisCommand makes c the call of a Redis command, on the keys and args gathered.
+func (p *Planner) redisCommand(c *call.Call, name string) {
 	start := len(p.bytes)
 	p.bytes = resp.AppendBulk(resp.AppendHeader(p.bytes, '*', int64(1+p.keys.N+p.args.N)), name)
 	p.bytes = append(append(p.bytes, p.keys.Buf...), p.args.Buf...)

@@ -22,8 +22,8 @@ func readSpin(w *resp.Writer, granted resp.Raw, nth int) Outcome {
 	return decision(allowed)
 }
 
-// standing is one quota as a take's reply describes it.
-type standing struct {
+// quotaStatus is one quota as a take's reply describes it.
+type quotaStatus struct {
 	name                           []byte
 	limit, remaining, retry, reset int64
 	// denies is set if the take does not fit, which for a shadow denies nothing.
@@ -31,14 +31,14 @@ type standing struct {
 }
 
 // wait orders denials: a cost that can never fit waits longest.
-func (s *standing) wait() int64 {
+func (s *quotaStatus) wait() int64 {
 	if s.retry < 0 {
 		return math.MaxInt64
 	}
 	return s.retry
 }
 
-func (s *standing) write(w *resp.Writer, allowed bool) {
+func (s *quotaStatus) write(w *resp.Writer, allowed bool) {
 	w.Bool(allowed)
 	w.Int(s.limit)
 	w.Int(s.remaining)
@@ -49,13 +49,13 @@ func (s *standing) write(w *resp.Writer, allowed bool) {
 // verdict is what a take came to.
 type verdict struct {
 	allowed bool
-	rows    []standing
+	rows    []quotaStatus
 }
 
 // write gives the reply of QUOTA.TAKE. It needs a row, and may overwrite them.
 func (v verdict) write(w *resp.Writer, detail bool) Outcome {
-	isShadow := func(s standing) bool { return s.shadow }
-	if slices.ContainsFunc(v.rows, func(s standing) bool { return !s.shadow }) {
+	isShadow := func(s quotaStatus) bool { return s.shadow }
+	if slices.ContainsFunc(v.rows, func(s quotaStatus) bool { return !s.shadow }) {
 		v.rows = slices.DeleteFunc(v.rows, isShadow)
 	}
 	shown := &v.rows[0]
@@ -72,7 +72,7 @@ func (v verdict) write(w *resp.Writer, detail bool) Outcome {
 	}
 	w.Array(6)
 	shown.write(w, v.allowed)
-	rows := slices.DeleteFunc(v.rows, func(s standing) bool { return s.name == nil })
+	rows := slices.DeleteFunc(v.rows, func(s quotaStatus) bool { return s.name == nil })
 	w.Array(len(rows))
 	for i := range rows {
 		s := &rows[i]
@@ -90,7 +90,7 @@ func parseUsed(text []byte) int64 {
 }
 
 // plainVerdict gives the nth of the calls that one step of quota_take.lua served what it would have got alone.
-func plainVerdict(rows []standing, reply resp.Raw, nth, cost int64, peek bool) verdict {
+func plainVerdict(rows []quotaStatus, reply resp.Raw, nth, cost int64, peek bool) verdict {
 	n, fields := reply.Open()
 	granted := fields.Next().Int()
 	allowed := nth < granted
@@ -102,7 +102,7 @@ func plainVerdict(rows []standing, reply resp.Raw, nth, cost int64, peek bool) v
 	for range max((n-1)/3, 1) {
 		limit := fields.Next().Int()
 		used := parseUsed(fields.Next().Text()) + spent
-		s := standing{limit: limit, remaining: max(min(limit-used, limit), 0), reset: max(fields.Next().Int(), 0)}
+		s := quotaStatus{limit: limit, remaining: max(min(limit-used, limit), 0), reset: max(fields.Next().Int(), 0)}
 		if !allowed && cost > limit {
 			s.retry = -1
 		} else if !allowed && used+cost > limit {
@@ -116,16 +116,16 @@ func plainVerdict(rows []standing, reply resp.Raw, nth, cost int64, peek bool) v
 
 // reportReader reads the reports of lib/quota/take.lua.
 type reportReader struct {
-	table *Table
-	tally *tally
-	cost  int64
+	table       *Table
+	decisionLog *decisionLog
+	cost        int64
 	// limit is shown if every quota was a shadow that had to be skipped.
 	limit        int64
 	peek, detail bool
 }
 
 // verdict reads a report, and counts its decisions.
-func (r reportReader) verdict(rows []standing, report []byte) verdict {
+func (r reportReader) verdict(rows []quotaStatus, report []byte) verdict {
 	next := func() (word []byte) {
 		word, report, _ = bytes.Cut(report, []byte{' '})
 		return word
@@ -134,7 +134,7 @@ func (r reportReader) verdict(rows []standing, report []byte) verdict {
 	next() // The cost, which a settle may have changed since.
 	v := verdict{allowed: true, rows: rows}
 	for label, outcome := next(), next(); len(outcome) > 0; label, outcome = next(), next() {
-		var s standing
+		var s quotaStatus
 		label, s.shadow = bytes.CutPrefix(label, []byte{'~'})
 		s.name, _, _ = bytes.Cut(label, []byte{'@'})
 		s.limit, _ = resp.ParseInt(next())
@@ -155,7 +155,7 @@ func (r reportReader) verdict(rows []standing, report []byte) verdict {
 	}
 	if !r.peek {
 		for _, s := range v.rows {
-			r.tally.count(r.label(s.name), v, s)
+			r.decisionLog.count(r.label(s.name), v, s)
 		}
 	}
 	return v
@@ -170,16 +170,16 @@ func (r reportReader) label(name []byte) string {
 }
 
 func (r reportReader) readTake(w *resp.Writer, reply resp.Raw, _ int) Outcome {
-	var room [4]standing
+	var room [4]quotaStatus
 	v := r.verdict(room[:0], reply.Text())
 	if len(v.rows) == 0 {
-		v.rows = append(v.rows, standing{limit: r.limit, remaining: r.limit})
+		v.rows = append(v.rows, quotaStatus{limit: r.limit, remaining: r.limit})
 	}
 	return v.write(w, r.detail)
 }
 
 func (r reportReader) readSpin(w *resp.Writer, reply resp.Raw, _ int) Outcome {
-	var room [4]standing
+	var room [4]quotaStatus
 	allowed := r.verdict(room[:0], reply.Text()).allowed
 	w.Bool(allowed)
 	return decision(allowed)

@@ -23,7 +23,7 @@ func (p quotaPlanner) reachSome(r *quotaRequest) []quota {
 }
 
 // addCounts adds the keys and the terms of some quotas.
-func (p quotaPlanner) addCounts(r *quotaRequest, quotas []quota, opens reckoning) {
+func (p quotaPlanner) addCounts(r *quotaRequest, quotas []quota, opens windowAccess) {
 	c, _ := p.countsOf(r, quotas)
 	p.addCountKeys(c)
 	p.addTerms(c, opens)

@@ -39,7 +39,7 @@ func (p quotaPlanner) repeatSpin(plan *Plan, player []byte) bool {
 // keepSpin remembers a plan for repeatSpin, unless something in it goes stale or belongs to one call.
 func (p quotaPlanner) keepSpin(plan *Plan, words [][]byte, r *quotaRequest, q *quota) {
 	endsInID := r.id != nil && &r.id[0] == &words[len(words)-1][0]
-	if q.window.calendar != nil || plan.tally != nil || (r.id != nil && !endsInID) {
+	if q.window.calendar != nil || plan.decisionLog != nil || (r.id != nil && !endsInID) {
 		return
 	}
 	if endsInID {
@@ -69,7 +69,7 @@ func planSpin(p quotaPlanner, plan *Plan) {
 		return
 	case !r.first.plain():
 		p.charge(plan, &r, quotas)
-		plan.read = reportReader{table: p.table, tally: plan.tally, cost: 1}.readSpin
+		plan.read = reportReader{table: p.table, decisionLog: plan.decisionLog, cost: 1}.readSpin
 		return
 	case r.id != nil:
 		p.spinOnce(plan, &r, quotas)
@@ -131,7 +131,7 @@ func planTake(p quotaPlanner, plan *Plan) {
 	plain := r.first.plain() && !r.detail && !slices.ContainsFunc(r.joined, func(q *quota) bool { return !q.plain() })
 	if !plain {
 		p.charge(plan, &r, quotas)
-		reader := reportReader{table: p.table, tally: plan.tally, cost: cost, peek: peek, detail: r.detail}
+		reader := reportReader{table: p.table, decisionLog: plan.decisionLog, cost: cost, peek: peek, detail: r.detail}
 		if first := p.table.quotas[r.first.name]; first != nil {
 			reader.limit = first.counted()[0].limitFor(r.plan)
 		}
@@ -149,12 +149,12 @@ func planTake(p quotaPlanner, plan *Plan) {
 			labels = append(labels, quotas[i].label())
 		}
 	}
-	tally := plan.tally
+	decisionLog := plan.decisionLog
 	plan.read = func(w *resp.Writer, reply resp.Raw, nth int) Outcome {
-		var room [4]standing
+		var room [4]quotaStatus
 		verdict := plainVerdict(room[:0], reply, int64(nth), cost, peek)
 		for i, label := range labels[:min(len(labels), len(verdict.rows))] {
-			tally.count(label, verdict, verdict.rows[i])
+			decisionLog.count(label, verdict, verdict.rows[i])
 		}
 		return verdict.write(w, false)
 	}
@@ -174,7 +174,7 @@ func (p quotaPlanner) admitTake(r *quotaRequest, plan *Plan) []quota {
 	}
 	if !listed && p.command.Writes {
 		plan.startTally()
-		plan.tally.add(r.first.label(), UnknownPlan)
+		plan.decisionLog.add(r.first.label(), UnknownPlan)
 	}
 	return withoutMembers(r, quotas)
 }
@@ -228,7 +228,7 @@ func (p quotaPlanner) charge(plan *Plan, r *quotaRequest, quotas []quota) {
 	p.receipt(owner, r.id, meaning)
 	beforeTerms := len(p.args.Buf)
 	p.addTerms(c, mayOpen)
-	plan.Call.Ditto = len(p.args.Buf) - beforeTerms
+	plan.Call.TailSize = len(p.args.Buf) - beforeTerms
 	p.script(&plan.Call, quotaCharge, call.Share)
 	plan.NeedsRedis62 = p.command.Writes
 	plan.startTally()

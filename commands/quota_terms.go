@@ -61,16 +61,16 @@ func (p quotaPlanner) addMemberHash(c counts) {
 // lastLimit is the limit for a command that is not told the plan. It leaves a bucket at the rate that it has.
 const lastLimit = 0
 
-// reckoning says whether a call may open windows. One that cannot needs no calendar, and so no clock.
-type reckoning bool
+// windowAccess says whether a call may open windows. One that cannot needs no calendar, and so no clock.
+type windowAccess bool
 
 const (
-	mayOpen   reckoning = true
-	opensNone reckoning = false
+	mayOpen   windowAccess = true
+	opensNone windowAccess = false
 )
 
 // addTerms adds the argument that lib/quota/core.lua parses.
-func (p quotaPlanner) addTerms(c counts, opens reckoning) {
+func (p quotaPlanner) addTerms(c counts, opens windowAccess) {
 	terms := p.text[:0]
 	for i := range c.quotas {
 		q := &c.quotas[i]

@@ -60,7 +60,7 @@ type Plan struct {
 	// Fallback, if set, is the reply when Redis cannot be asked.
 	Fallback *Fallback
 
-	tally *tally
+	decisionLog *decisionLog
 	// mayWarn is set if a warning may come before the script's result.
 	mayWarn bool
 	// read writes the client's reply from a reply of Redis that is not an error. nil relays it.

@@ -64,8 +64,8 @@ type Call struct {
 
 	Script     *scripts.Script
 	Keys, Args Bulks
-	// Ditto is the size of the last of Args, if the script takes "=" for it to mean that of the step before.
-	Ditto int
+	// TailSize is the size of the last of Args, if the script takes "=" for it to mean that of the step before.
+	TailSize int
 	// Native, if set, may be sent in place of the Script.
 	Native *Native
 

@@ -8,8 +8,8 @@ type Native struct {
 	Name string
 	// Append encodes the command that stands for c.
 	Append func(dst []byte, c *Call) []byte
-	// Read returns what the script would have answered, and whether Mend must follow to leave the same state.
-	Read func(reply resp.Raw) (own resp.Raw, mend bool)
-	// Mend returns a write that does no more, however late it comes, than the next such call would. It shares no bytes with c.
-	Mend func(c *Call) *Call
+	// Read returns what the script would have answered, and whether a FollowUp is needed to leave the same state.
+	Read func(reply resp.Raw) (own resp.Raw, followUp bool)
+	// FollowUp returns a write that does no more, however late it comes, than the next such call would. It shares no bytes with c.
+	FollowUp func(c *Call) *Call
 }

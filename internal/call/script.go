@@ -88,10 +88,10 @@ func (e *Encoder) addOwn(c, before *Call) {
 	e.args.AddString("=")
 }
 
-// Saves returns the size of c's Ditto if the call before it has the same, or else 0.
+// Saves returns c's TailSize if the call before it has the same tail, or else 0.
 func (c *Call) Saves(before *Call) int {
-	if c.Ditto == before.Ditto && bytes.HasSuffix(before.Args.Buf, c.Args.Buf[len(c.Args.Buf)-c.Ditto:]) {
-		return c.Ditto
+	if c.TailSize == before.TailSize && bytes.HasSuffix(before.Args.Buf, c.Args.Buf[len(c.Args.Buf)-c.TailSize:]) {
+		return c.TailSize
 	}
 	return 0
 }

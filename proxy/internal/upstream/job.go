@@ -36,7 +36,7 @@ type job struct {
 	asking, retried bool
 	// merged is set when the last try was one call with other keys, so that an ASK may have been about those.
 	merged bool
-	// mends is set when its native command has asked for a Mend.
+	// mends is set when its native command has asked for a FollowUp.
 	mends bool
 	// losses counts the tries that were sent and got no reply.
 	losses uint8

@@ -122,7 +122,7 @@ func TestRepeatedTermsLeaveRoomForMoreSteps(t *testing.T) {
 			j.call.Args.AddInt(int64(i))
 			before := len(j.call.Args.Buf)
 			j.call.Args.AddString(strings.Repeat(string(letter), maxStepBytes*9/20))
-			j.call.Ditto = len(j.call.Args.Buf) - before
+			j.call.TailSize = len(j.call.Args.Buf) - before
 			jobs = append(jobs, j)
 		}
 		var m merger

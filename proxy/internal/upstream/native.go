@@ -75,7 +75,7 @@ func (b *Batch) mend() {
 	for i := range b.jobs {
 		if j := &b.jobs[i]; j.mends {
 			j.mends = false
-			mends.Add(j.call.Native.Mend(j.call))
+			mends.Add(j.call.Native.FollowUp(j.call))
 		}
 	}
 	mends.begin(b.up, Route{Mode: b.Mode})
