@@ -19,22 +19,22 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/dispatch"
 	"github.com/atomgate/atomgate/proxy/internal/local"
 	"github.com/atomgate/atomgate/proxy/internal/memory"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 	"github.com/atomgate/atomgate/proxy/internal/socket"
 	"github.com/atomgate/atomgate/proxy/internal/waiters"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
-// listener puts a guard and a dispatcher on each connection, and knows every client.
+// listener puts a dispatcher on each connection, and knows every client.
 type listener struct {
 	net.Listener
 	services    *conn.Services
-	buffers     *memory.Budget
+	buffers     *memory.Limiter
 	descriptors *socket.Descriptors
-	room        *waiters.Room
-	sidecar     local.Sidecar
+	sidecar     session.Sidecar
 
 	mu      sync.Mutex
-	clients map[*wire.Guard]*conn.Conn
+	clients map[*wire.Conn]*conn.Conn
 	lastID  int64
 	stopped bool
 	// gone is closed when the listener has stopped and its last client has left.
@@ -43,10 +43,10 @@ type listener struct {
 
 func newListener(inner net.Listener, s *Server, room *waiters.Room) *listener {
 	l := &listener{
-		Listener: inner, services: &s.services, buffers: s.buffers, descriptors: s.descriptors, room: room,
-		clients: map[*wire.Guard]*conn.Conn{}, gone: make(chan struct{}),
+		Listener: inner, services: &s.services, buffers: s.buffers, descriptors: s.descriptors,
+		clients: map[*wire.Conn]*conn.Conn{}, gone: make(chan struct{}),
 	}
-	l.sidecar = local.Sidecar{Started: time.Now(), Clients: l.all, Count: l.count}
+	l.sidecar = session.Sidecar{Started: time.Now(), Room: room, RunLocal: local.Run, Clients: l.all, Count: l.count}
 	return l
 }
 
@@ -88,14 +88,14 @@ func (l *listener) Accept() (net.Conn, error) {
 			warned = true
 			time.Sleep(100 * time.Millisecond)
 		default:
-			if guard := l.add(accepted); guard != nil {
-				return guard, nil
+			if client := l.add(accepted); client != nil {
+				return client, nil
 			}
 		}
 	}
 }
 
-func (l *listener) add(accepted net.Conn) *wire.Guard {
+func (l *listener) add(accepted net.Conn) *wire.Conn {
 	snapshot := l.services.Current()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -109,13 +109,13 @@ func (l *listener) add(accepted net.Conn) *wire.Guard {
 		return nil
 	}
 	l.lastID++
-	guard := wire.NewGuard(accepted, snapshot.TLS, l.buffers)
-	c := conn.New(l.services, snapshot, guard, l.lastID)
-	guard.Peer = dispatch.New(local.NewClient(c, &l.sidecar), l.room)
-	l.clients[guard] = c
+	client := wire.NewConn(accepted, snapshot.TLS, l.buffers)
+	c := conn.New(l.services, snapshot, client, l.lastID)
+	client.Peer = dispatch.New(session.New(c, &l.sidecar))
+	l.clients[client] = c
 	l.descriptors.Add(1)
 	l.services.Metrics.Clients.Inc()
-	return guard
+	return client
 }
 
 // turnAway spends nothing on the client, so one that expects TLS is only closed.
@@ -126,10 +126,10 @@ func turnAway(accepted net.Conn, secure *tls.Config) {
 	_ = accepted.Close()
 }
 
-func (l *listener) remove(guard *wire.Guard) {
+func (l *listener) remove(client *wire.Conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.clients, guard)
+	delete(l.clients, client)
 	l.descriptors.Add(-1)
 	l.services.Metrics.Clients.Dec()
 	if l.stopped && len(l.clients) == 0 {
@@ -160,13 +160,13 @@ func (l *listener) stop() <-chan struct{} {
 		close(l.gone)
 	}
 	for _, c := range l.clients {
-		c.Guard.Stop()
+		c.Wire.Stop()
 	}
 	return l.gone
 }
 
 func (l *listener) cut() {
 	for _, c := range l.all() {
-		c.Guard.Cut()
+		c.Wire.Cut()
 	}
 }

@@ -34,9 +34,9 @@ func (s *Server) Reload() error {
 
 func (s *Server) reload() error {
 	running := s.settings.cfg
-	s.lastRead = survey(running)
+	s.lastRead = readFiles(running)
 	settings, err := reread(running)
-	if survey(running).sum != s.lastRead.sum {
+	if readFiles(running).sum != s.lastRead.sum {
 		// They may be part old and part new. watchFiles tries again once they are steady.
 		s.lastRead = reading{}
 		err = errors.New("the files changed while they were being read")
@@ -120,7 +120,7 @@ func (s *Server) watchFiles() {
 		var current fingerprint
 		// Hashing costs far less than parsing, and nearly every look finds no change.
 		if digest(s.lastRead.files) != s.lastRead.sum {
-			current = survey(s.settings.cfg).sum
+			current = readFiles(s.settings.cfg).sum
 			if current == previous {
 				_ = s.reload() // It logs and counts its own error.
 			}
@@ -130,9 +130,9 @@ func (s *Server) watchFiles() {
 	}
 }
 
-// survey covers the files that the config on disk names now, so that mending a
+// readFiles covers the files that the config on disk names now, so that mending a
 // script or certificate that made a reload fail leads to another.
-func survey(running *config.Config) reading {
+func readFiles(running *config.Config) reading {
 	files := running.Files()
 	if onDisk, err := config.Load(running.Source); err == nil {
 		files = onDisk.Files()

@@ -41,7 +41,7 @@ type Server struct {
 	store    *embedded.Store
 	// memoryLimit is limits.memory, or its default.
 	memoryLimit int64
-	buffers     *memory.Budget
+	buffers     *memory.Limiter
 	descriptors *socket.Descriptors
 
 	// settings, snapshot, lastRead and refusal are replaced under reloading. refusal is set if the files of lastRead were refused.
@@ -66,7 +66,7 @@ type Server struct {
 
 // Start listens and serves until Shutdown. An upstream that is down is not an error.
 func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
-	seen := survey(cfg)
+	seen := readFiles(cfg)
 	settings, err := compile(cfg)
 	if err != nil {
 		return nil, err
@@ -127,13 +127,13 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 	m := metrics.New(version.String())
 	m.ReportMemory(s.memoryLimit, s.buffers.Used)
 	s.services = conn.Services{
-		Log: log, Metrics: m, Budget: budget.New(log), Report: policy.NewReport(log, m), Keys: new(keys.Watch), Usage: usage.NewLedger(log, m),
+		Log: log, Metrics: m, Budget: budget.New(log), Report: policy.NewReport(log, m), Keys: new(keys.Watch), Users: usage.NewUsers(log, m),
 		Upstream: upstream.New(settings.target, log, m, s.buffers, s.descriptors), Current: s.current, Cursors: new(cursors.Table),
 	}
 	s.services.Upstream.Natives = commands.Natives()
 	s.services.Upstream.SampleKey = strings.Replace(settings.cfg.Keys.Layout.Spins, "<id>", "atomgate", 1)
 	s.services.Fleet = fleet.New(fleet.Sources{
-		Log: log, Metrics: m, Upstream: s.services.Upstream, Report: s.services.Report, Budget: s.services.Budget, Standing: s.standing,
+		Log: log, Metrics: m, Upstream: s.services.Upstream, Report: s.services.Report, Budget: s.services.Budget, Setup: s.fleetSetup,
 	})
 	s.services.Draining, s.drain = context.WithCancel(context.Background())
 	s.services.Expired, s.expire = context.WithCancel(context.Background())

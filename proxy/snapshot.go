@@ -51,21 +51,21 @@ func (s *Server) apply(settings *settings) {
 		Facts: facts, DB: settings.target.DB(), TLS: settings.tls, Hash: settings.table.Hash(),
 		MaxClients: int(min(int64(settings.cfg.Limits.MaxClients), s.descriptors.Clients())),
 	})
-	standing := s.standing()
+	setup := s.fleetSetup()
 	services.Metrics.ConfigInfo.Reset()
-	services.Metrics.ConfigInfo.WithLabelValues(standing.Hash, settings.cfg.Fleet.Name, standing.Mode).Set(1)
+	services.Metrics.ConfigInfo.WithLabelValues(setup.Hash, settings.cfg.Fleet.Name, setup.Mode).Set(1)
 }
 
-func (s *Server) standing() fleet.Standing {
+func (s *Server) fleetSetup() fleet.Setup {
 	snapshot := s.snapshot.Load()
-	standing := fleet.Standing{Version: version.String(), Hash: snapshot.Hash, Mode: "enforce"}
+	setup := fleet.Setup{Version: version.String(), Hash: snapshot.Hash, Mode: "enforce"}
 	if snapshot.Config.Auditing() {
-		standing.Mode = "audit"
+		setup.Mode = "audit"
 	}
 	if name := snapshot.Config.Fleet.Name; name != "" {
-		standing.Key = func(part string) string { return snapshot.Table.FleetKey(name, part) }
+		setup.Key = func(part string) string { return snapshot.Table.FleetKey(name, part) }
 	}
-	return standing
+	return setup
 }
 
 func (s *Server) warnOfCommands(settings *settings) {

@@ -69,14 +69,14 @@ func (s *fleetStatus) add(m fleet.Member, own bool) {
 	}
 }
 
-// concern is one line at the top of the page, and the section that has the rest.
-type concern struct{ Text, Section string }
+// alert is one line at the top of the page, and the section that has the rest.
+type alert struct{ Text, Section string }
 
-// Concerns lists what needs attention, the most pressing first.
-func (s status) Concerns() (all []concern) {
+// Alerts lists what needs attention, the most pressing first.
+func (s status) Alerts() (all []alert) {
 	add := func(n int, section, what string) {
 		if n > 0 {
-			all = append(all, concern{fmt.Sprintf("%s: %d", what, n), section})
+			all = append(all, alert{fmt.Sprintf("%s: %d", what, n), section})
 		}
 	}
 	add(count(s.Masters, func(i int) bool { return s.Masters[i].Problem != "" || s.Masters[i].Replica }), "upstream", "Masters that take no writes")

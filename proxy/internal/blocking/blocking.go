@@ -10,17 +10,17 @@ import (
 func Run(c *conn.Conn, r *gate.Request) error {
 	ctx, awake, done := c.Block()
 	defer done()
-	session := c.Upstream.NewBlockingSession(ctx)
+	session := c.Services.Upstream.NewBlockingSession(ctx)
 	defer session.Close()
-	defer c.AllowUnblock(session.Unblock)()
-	c.Batch.Add(&r.Plan.Call)
-	defer c.Batch.Reset()
+	defer c.Activity.AllowUnblock(session.Unblock)()
+	c.Scratch.Batch.Add(&r.Plan.Call)
+	defer c.Scratch.Batch.Reset()
 	c.SendBatch(session)
-	large := c.Batch.Await()
+	large := c.Scratch.Batch.Await()
 	awake()
 	// Redis says nothing to a client that left while blocked, and ioredis, which only half closes, would report an error.
-	clientLeft := ctx.Err() != nil && c.Expired.Err() == nil
-	if c.Batch.Overflow() != nil || (clientLeft && r.Plan.Call.Failed()) {
+	clientLeft := ctx.Err() != nil && c.Services.Expired.Err() == nil
+	if c.Scratch.Batch.Overflow() != nil || (clientLeft && r.Plan.Call.Failed()) {
 		c.HangUp()
 		return nil
 	}

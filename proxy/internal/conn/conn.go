@@ -42,7 +42,7 @@ type Services struct {
 	Cursors  *cursors.Table
 	Fleet    *fleet.Fleet
 	Keys     *keys.Watch
-	Usage    *usage.Ledger
+	Users    *usage.Users
 	// Current returns the snapshot that is in force.
 	Current func() *Snapshot
 	// Draining ends when a shutdown begins, and Expired when its time is up.
@@ -86,39 +86,41 @@ func (id Identity) who() string {
 
 // Conn is one client. Only its own goroutine touches it, except where said.
 type Conn struct {
-	*Services
-	Guard     *wire.Guard
+	Services  *Services
+	Wire      *wire.Conn
 	ID        int64
 	Connected time.Time
 
-	// Identity is changed by Become, and Snapshot and Account by Adopt.
-	Identity
+	// Identity is changed by Become, and Snapshot and User by Adopt.
+	Identity Identity
 	Snapshot *Snapshot
-	Account  *access.User
+	User     *access.User
 	shown    atomic.Pointer[Identity]
-	trail    policy.Trail
+	history  policy.History
 	// client and rules are the identity's and the snapshot's, as the policy needs them.
 	client policy.Client
 	rules  *policy.Rules
 	// label names it in samples, from the first on.
-	label   string
-	Tenancy Tenancy
+	label        string
+	Usage        usage.Client
+	failedLogins int
 	// Sender is what the upstream keeps of the client between batches.
-	Sender upstream.Caller
-	Activity
+	Sender   upstream.Caller
+	Activity Activity
 
 	// Scratch is nil while there are no commands to answer, which keeps an idle connection small.
-	*Scratch
-	mailbox *Mailbox
-	// closing is set when no more commands are taken, and mute when nothing more may be written either.
-	closing, mute bool
+	Scratch *Scratch
+	Out     Output
+	// closing is set when no more commands are taken.
+	closing bool
 }
 
-// New returns the connection behind a guard.
-func New(services *Services, snapshot *Snapshot, guard *wire.Guard, id int64) *Conn {
-	c := &Conn{Services: services, Snapshot: snapshot, Guard: guard, ID: id, Connected: time.Now()}
-	c.Sender.Memory = guard.Memory
-	c.Sender.Client = guard
+// New returns the connection of a new client.
+func New(services *Services, snapshot *Snapshot, client *wire.Conn, id int64) *Conn {
+	c := &Conn{Services: services, Snapshot: snapshot, Wire: client, ID: id, Connected: time.Now()}
+	c.Out.conn = c
+	c.Sender.Memory = client.Memory
+	c.Sender.Client = client
 	c.Become(Identity{Mode: upstream.Mode{DB: snapshot.DB}})
 	return c
 }
@@ -129,10 +131,8 @@ func (c *Conn) Become(id Identity) {
 	c.shown.Store(&id)
 	c.label = ""
 	c.client = policy.Client{User: id.User, Who: id.who()}
-	c.trail.BelongTo(c.client.Who)
-	if c.Scratch != nil {
-		c.Out.RESP3 = id.Mode.RESP3
-	}
+	c.history.BelongTo(c.client.Who)
+	c.Out.RESP3 = id.Mode.RESP3
 	c.Adopt(c.Snapshot)
 }
 
@@ -142,12 +142,12 @@ func (c *Conn) Shown() *Identity { return c.shown.Load() }
 // Adopt applies a snapshot, under which the client's user may have changed or gone.
 func (c *Conn) Adopt(s *Snapshot) {
 	c.Snapshot = s
-	c.Account = s.Users.Of(c.Login)
+	c.User = s.Users.Of(c.Identity.Login)
 	c.rules = s.Rules
-	if c.Account == nil {
-		c.Tenancy.End()
+	if c.User == nil {
+		c.Usage.End()
 	} else {
-		c.rules = s.Rules.For(c.Account.Index)
+		c.rules = s.Rules.For(c.User.Index)
 	}
 	if c.Scratch != nil {
 		c.describeCaller()
@@ -155,14 +155,14 @@ func (c *Conn) Adopt(s *Snapshot) {
 	c.Sender.DropIn = s.Config.DropIn
 	c.Sender.MaxReply = int(s.Config.Limits.MaxClientOutput)
 	if c.Anonymous() {
-		c.Guard.SetLimits(AnonymousRequest, anonymousOutput)
+		c.Wire.SetLimits(AnonymousRequest, anonymousOutput)
 	} else {
-		c.Guard.SetLimits(int(s.Config.Limits.MaxRequest), int(s.Config.Limits.MaxClientOutput))
+		c.Wire.SetLimits(int(s.Config.Limits.MaxRequest), int(s.Config.Limits.MaxClientOutput))
 	}
 }
 
 // Anonymous reports whether the client has yet to authenticate.
-func (c *Conn) Anonymous() bool { return c.Account == nil && len(c.Snapshot.Users) > 0 }
+func (c *Conn) Anonymous() bool { return c.User == nil && len(c.Snapshot.Users) > 0 }
 
 // Closing reports whether the connection takes no more commands.
 func (c *Conn) Closing() bool { return c.closing }
@@ -170,7 +170,7 @@ func (c *Conn) Closing() bool { return c.closing }
 // HangUp ends the connection after the replies so far, and ignores the commands behind them.
 func (c *Conn) HangUp() {
 	c.closing = true
-	c.Guard.Stop()
+	c.Wire.Stop()
 }
 
 // Drop is HangUp for a reason that operators should know of.
@@ -183,14 +183,14 @@ func (c *Conn) Drop(reason string) {
 
 // CountDrop may be called from any goroutine.
 func (c *Conn) CountDrop(reason string) {
-	c.Metrics.ClientsDropped.WithLabelValues(reason).Inc()
-	c.Log.Warn("client dropped", "client", c.Guard.RemoteAddr(), "reason", reason)
+	c.Services.Metrics.ClientsDropped.WithLabelValues(reason).Inc()
+	c.Services.Log.Warn("client dropped", "client", c.Wire.RemoteAddr(), "reason", reason)
 }
 
 // Block prepares for a wait of unknown length. The context ends if the client leaves or a shutdown's time
 // is up. Nothing may be sent to the client before awake, and done ends the context.
 func (c *Conn) Block() (ctx context.Context, awake, done func()) {
-	c.Send()
-	ctx, cancel := context.WithCancel(c.Expired)
-	return ctx, c.Guard.Watch(cancel), cancel
+	c.Out.Send()
+	ctx, cancel := context.WithCancel(c.Services.Expired)
+	return ctx, c.Wire.Watch(cancel), cancel
 }

@@ -12,20 +12,20 @@ import (
 )
 
 func (c *Conn) useOf(r *gate.Request) *policy.Use {
-	return &policy.Use{Command: r.Entry.Name, Traits: r.Entry.Rules, Args: r.Args, Keys: r.Plan.Keys, Client: c.client, Trail: &c.trail}
+	return &policy.Use{Command: r.Entry.Name, Traits: r.Entry.Rules, Args: r.Args, Keys: r.Plan.Keys, Client: c.client, History: &c.history}
 }
 
 func (c *Conn) sampleOf(r *gate.Request, key []byte, amount int) keys.Sample {
 	if c.label == "" {
-		c.label = strings.TrimSpace(cmp.Or(c.User, c.Name, c.LibName) + " " + c.Guard.RemoteAddr().String())
+		c.label = strings.TrimSpace(cmp.Or(c.Identity.User, c.Identity.Name, c.Identity.LibName) + " " + c.Wire.RemoteAddr().String())
 	}
-	return keys.Sample{Key: key, Command: r.Entry.Name, Client: c.label, Amount: int64(amount), At: c.Began}
+	return keys.Sample{Key: key, Command: r.Entry.Name, Client: c.label, Amount: int64(amount), At: c.Scratch.Began}
 }
 
 // SampleHot counts one request for all of its batch.
 func (c *Conn) SampleHot(r *gate.Request, batch int) {
 	if all := r.Plan.Keys; len(all) > 0 && r.Entry.Rules&policy.Channels == 0 {
-		c.Keys.Hot(c.sampleOf(r, all[rand.IntN(len(all))], batch))
+		c.Services.Keys.Hot(c.sampleOf(r, all[rand.IntN(len(all))], batch))
 	}
 }
 
@@ -37,7 +37,7 @@ func (c *Conn) observe(r *gate.Request, size int, waited time.Duration) {
 		took = 0
 	}
 	if size >= keys.LeastBig && len(r.Plan.Keys) > 0 {
-		c.Keys.Big(c.sampleOf(r, r.Plan.Keys[0], size))
+		c.Services.Keys.Big(c.sampleOf(r, r.Plan.Keys[0], size))
 	}
 	if took > time.Duration(c.Snapshot.Config.Budget.Limit) {
 		c.rules.NoteSlow(c.useOf(r))
@@ -47,7 +47,7 @@ func (c *Conn) observe(r *gate.Request, size int, waited time.Duration) {
 		// Most of its cost is in the moving, which Redis's clock does not see.
 		took = cmp.Or(took, waited)
 	}
-	if took > 0 && c.Budget.Log.Wants(took, false) {
-		c.Budget.Log.Add(took, r.Args, c.Guard.RemoteAddr().String(), cmp.Or(c.Name, c.User))
+	if took > 0 && c.Services.Budget.Log.Wants(took, false) {
+		c.Services.Budget.Log.Add(took, r.Args, c.Wire.RemoteAddr().String(), cmp.Or(c.Identity.Name, c.Identity.User))
 	}
 }

@@ -17,29 +17,29 @@ import (
 
 // BeginBatch applies the snapshot in force to the commands that follow.
 func (c *Conn) BeginBatch() {
-	c.Began = time.Now()
-	if current := c.Current(); current != c.Snapshot {
+	c.Scratch.Began = time.Now()
+	if current := c.Services.Current(); current != c.Snapshot {
 		c.Adopt(current)
 	}
 	c.describeCaller()
 }
 
 func (c *Conn) describeCaller() {
-	c.caller = gate.Caller{Account: c.Account, Client: c.client, Rules: c.rules, Cluster: c.Upstream.Cluster(), Trail: &c.trail, Now: c.Began}
+	c.Scratch.caller = gate.Caller{User: c.User, Client: c.client, Rules: c.rules, Cluster: c.Services.Upstream.Cluster(), History: &c.history, Now: c.Scratch.Began}
 }
 
 // Admit passes r through the gate, and asks Redis for its keys if the gate needs that.
 func (c *Conn) Admit(r *gate.Request, tx gate.Tx, subscribed bool) error {
-	c.caller.PubSubOnly = subscribed && !c.Mode.RESP3
-	c.caller.Tx = tx
-	err := c.Gate.Admit(&c.Snapshot.Snapshot, &c.caller, r)
+	c.Scratch.caller.PubSubOnly = subscribed && !c.Identity.Mode.RESP3
+	c.Scratch.caller.Tx = tx
+	err := c.Scratch.Gate.Admit(&c.Snapshot.Snapshot, &c.Scratch.caller, r)
 	if err == nil || !errors.Is(err, gate.ErrNeedsKeys) {
 		return err
 	}
 	if r.ToldKeys, err = c.askKeys(r.Args); err != nil {
 		return err
 	}
-	return c.Gate.Admit(&c.Snapshot.Snapshot, &c.caller, r)
+	return c.Scratch.Gate.Admit(&c.Snapshot.Snapshot, &c.Scratch.caller, r)
 }
 
 func (c *Conn) askKeys(args [][]byte) (resp.Raw, error) {
@@ -54,14 +54,14 @@ func (c *Conn) askKeys(args [][]byte) (resp.Raw, error) {
 
 // SendBatch starts the calls of Batch, through a session if one is given.
 func (c *Conn) SendBatch(session *upstream.Session) {
-	c.Batch.Send(c.Upstream, upstream.Route{Mode: c.Mode, Caller: &c.Sender, Session: session})
+	c.Scratch.Batch.Send(c.Services.Upstream, upstream.Route{Mode: c.Identity.Mode, Caller: &c.Sender, Session: session})
 }
 
 // Do sends one call while Batch is free, and holds its reply whole.
 func (c *Conn) Do(only *call.Call, session *upstream.Session) {
 	only.Verbatim = false
-	c.Batch.Add(only)
-	defer c.Batch.Reset()
+	c.Scratch.Batch.Add(only)
+	defer c.Scratch.Batch.Reset()
 	c.SendBatch(session)
 	c.Await()
 	only.Reply = slices.Clone(only.Reply)
@@ -69,8 +69,8 @@ func (c *Conn) Do(only *call.Call, session *upstream.Session) {
 
 // Await is Batch.Await. It reports whether the client can still be answered, and drops it if not.
 func (c *Conn) Await() (large *upstream.LargeReply, ok bool) {
-	large = c.Batch.Await()
-	if err := c.Batch.Overflow(); err != nil {
+	large = c.Scratch.Batch.Await()
+	if err := c.Scratch.Batch.Overflow(); err != nil {
 		c.dropFor(err)
 		return nil, false
 	}
@@ -95,8 +95,8 @@ func (c *Conn) dropFor(err error) {
 	default:
 		c.Drop("broken_reply")
 	}
-	c.Flush()
-	c.mute = true
+	c.Out.Flush()
+	c.Out.mute = true
 }
 
 // AnswerOrFail is Answer, but returns the error of an ordinary command that has no reply: that may end the connection instead.
@@ -114,24 +114,24 @@ func (c *Conn) Answer(r *gate.Request, large *upstream.LargeReply) {
 	size := max(len(r.Frame), len(done.Reply))
 	var waited time.Duration
 	if large != nil || size >= policy.BigValue {
-		waited = time.Since(c.Began)
+		waited = time.Since(c.Scratch.Began)
 	}
 	switch {
 	case large != nil:
 		size = max(size, c.passOn(large))
 	case r.Entry.Redact != nil && done.Reply.IsList():
-		r.Entry.Redact(&c.Out, r.Args, done.Reply)
+		r.Entry.Redact(&c.Out.Writer, r.Args, done.Reply)
 	case len(done.Reply) > flushAt && (done.Verbatim || done.UserScript) && r.Plan.Relays():
-		_ = c.Write(done.Reply) // It hangs up on an error.
+		_ = c.Out.Write(done.Reply) // It hangs up on an error.
 	default:
 		c.Reply(r)
 	}
 	if r.Script != nil {
-		c.Meter.Spend(r, done, c.Client())
+		c.Scratch.Meter.Spend(r, done, c.Origin())
 		return
 	}
 	if e := r.Entry; c.rules.Follows(e.Rules) {
-		c.rules.Saw(&c.trail, e.Name, e.Rules, r.Args, done.Reply, c.Began)
+		c.rules.Saw(&c.history, e.Name, e.Rules, r.Args, done.Reply, c.Scratch.Began)
 	}
 	if done.Timed || size >= keys.LeastBig {
 		c.observe(r, size, waited)
@@ -142,7 +142,7 @@ func (c *Conn) Answer(r *gate.Request, large *upstream.LargeReply) {
 func (c *Conn) passOn(large *upstream.LargeReply) (size int) {
 	large.Copy(func(piece []byte) error {
 		size += len(piece)
-		return c.Write(piece)
+		return c.Out.Write(piece)
 	})
 	c.Finish(large)
 	return size
@@ -150,11 +150,13 @@ func (c *Conn) passOn(large *upstream.LargeReply) (size int) {
 
 // Reply writes the reply of a request whose call is done and held whole.
 func (c *Conn) Reply(r *gate.Request) {
-	c.Meter.Outcome(&r.Plan, r.Plan.Reply(&c.Out))
+	c.Scratch.Meter.Outcome(&r.Plan, r.Plan.Reply(&c.Out.Writer))
 	if warning := r.Plan.Warning; warning != nil {
 		c.rules.Warn(warning.Rule, c.useOf(r), warning.Fix)
 	}
 }
 
-// Client names the connection to the meter.
-func (c *Conn) Client() meter.Client { return meter.Client{User: c.User, Name: c.Name, Conn: c.Guard} }
+// Origin names the connection to the meter.
+func (c *Conn) Origin() meter.Origin {
+	return meter.Origin{User: c.Identity.User, Name: c.Identity.Name, Conn: c.Wire}
+}

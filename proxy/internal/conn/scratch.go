@@ -3,7 +3,6 @@ package conn
 import (
 	"time"
 
-	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/meter"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
@@ -19,19 +18,24 @@ type Scratch struct {
 	Meter meter.Meter
 	// Batch is in use from a Send until its Reset, and by one request or run of requests at a time.
 	Batch upstream.Batch
-	// Out gathers replies until Send.
-	Out resp.Writer
-	// replyStart is where in Out the reply of the current command starts, or -1 once its start has been sent.
-	replyStart int
-	caller     gate.Caller
+	// replies is the buffer that the Output uses.
+	replies []byte
+	caller  gate.Caller
 }
 
 // Use gives the connection its working memory.
 func (c *Conn) Use(s *Scratch) {
 	c.Scratch = s
-	s.Out.RESP3 = c.Mode.RESP3
-	s.Meter.Metrics = c.Metrics
-	s.Meter.Budget = c.Budget
+	c.Out.Buf = s.replies
+	s.Meter.Metrics = c.Services.Metrics
+	s.Meter.Budget = c.Services.Budget
+}
+
+// Rest takes the working memory back.
+func (c *Conn) Rest() {
+	c.Scratch.replies = c.Out.Buf
+	c.Out.Buf = nil
+	c.Scratch = nil
 }
 
 // Reset ends the life of every command and plan so far.
@@ -39,18 +43,4 @@ func (s *Scratch) Reset() {
 	s.Arena.Reset()
 	s.Gate.Reset()
 	s.caller = gate.Caller{}
-}
-
-// BeginReply marks the start of a command's reply.
-func (s *Scratch) BeginReply() { s.replyStart = len(s.Out.Buf) }
-
-// Retract takes back the reply since BeginReply, which must be a short one.
-func (s *Scratch) Retract() { s.Out.Buf = s.Out.Buf[:s.replyStart] }
-
-// Replied returns the reply since BeginReply, or nil for a long one that is already on its way.
-func (s *Scratch) Replied() resp.Raw {
-	if s.replyStart < 0 {
-		return nil
-	}
-	return s.Out.Buf[s.replyStart:]
 }

@@ -42,35 +42,35 @@ func (d *Dispatcher) runBatch() {
 		return
 	}
 	c := d.client.Conn
-	c.HoldPushes()
+	c.Out.HoldPushes()
 	d.sample()
 	var size, transactions int
 	for i := range d.pending {
 		p := &d.pending[i]
 		for part := range p.calls {
-			c.Batch.Add(part)
+			c.Scratch.Batch.Add(part)
 		}
 		size += p.size()
 		if p.exec != nil {
 			transactions += p.exec.Charged
 		}
 	}
-	c.Guard.Memory.Charge(size)
+	c.Wire.Memory.Charge(size)
 	c.SendBatch(nil)
-	took := time.Since(c.Began)
+	took := time.Since(c.Scratch.Began)
 	for i := 0; i < len(d.pending) && !c.Closing(); i++ {
 		p := &d.pending[i]
-		c.BeginReply()
+		c.Out.BeginReply()
 		err := p.answer(c)
-		if c.Batch.Lingered() {
-			took = time.Since(c.Began)
+		if c.Scratch.Batch.Lingered() {
+			took = time.Since(c.Scratch.Began)
 		}
 		d.conclude(p, err, took, d.pending[i+1:])
 	}
 	d.wasSlow = took > time.Duration(c.Snapshot.Config.Budget.Limit)
-	c.Batch.Reset()
+	c.Scratch.Batch.Reset()
 	d.overtaken = false
-	c.Guard.Memory.Release(size + transactions)
+	c.Wire.Memory.Release(size + transactions)
 	clear(d.pending)
 	d.pending = d.pending[:0]
 }
@@ -93,7 +93,7 @@ func (d *Dispatcher) sample() {
 	}
 }
 
-// size counts the copies of a command. A large frame is not copied, and lies in the guard's buffer, which is charged.
+// size counts the copies of a command. A large frame is not copied, and lies in the input buffer, which is charged.
 func (p *pending) size() int {
 	copies := min(len(p.Frame), maxBatchBytes) + len(p.Plan.Call.Args.Buf)
 	return requestOverhead*(1+len(p.parts)) + wordOverhead*len(p.Args) + 2*copies
@@ -147,7 +147,7 @@ func (p *pending) refuse(c *conn.Conn) error {
 	if !outage || p.Plan.Fallback == nil {
 		return p.refusal
 	}
-	p.Plan.FallBack(&c.Out)
-	c.Meter.Outcome(&p.Plan, commands.Done)
+	p.Plan.FallBack(&c.Out.Writer)
+	c.Scratch.Meter.Outcome(&p.Plan, commands.Done)
 	return nil
 }

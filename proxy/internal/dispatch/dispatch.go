@@ -18,9 +18,8 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/fanout"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
-	"github.com/atomgate/atomgate/proxy/internal/local"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
-	"github.com/atomgate/atomgate/proxy/internal/waiters"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
@@ -35,8 +34,7 @@ const keptEarly = 16 << 10
 
 // Dispatcher is the wire.Peer of one connection.
 type Dispatcher struct {
-	client *local.Client
-	waits  *waiters.Client
+	client *session.Session
 	// wasSlow is set if the last batch took long enough to have held a slow command.
 	wasSlow bool
 	// work is held only while there are commands to answer.
@@ -57,9 +55,7 @@ type work struct {
 var spare = sync.Pool{New: func() any { return new(work) }}
 
 // New returns the dispatcher of a client.
-func New(client *local.Client, room *waiters.Room) *Dispatcher {
-	return &Dispatcher{client: client, waits: waiters.NewClient(room)}
-}
+func New(client *session.Session) *Dispatcher { return &Dispatcher{client: client} }
 
 func (d *Dispatcher) begin() {
 	if d.work == nil {
@@ -87,7 +83,7 @@ func (d *Dispatcher) Handle(command wire.Command) {
 	if len(d.pending) == 0 {
 		c.BeginBatch()
 	}
-	if c.Account != nil {
+	if c.User != nil {
 		d.pace()
 	}
 	// Answered requests are cleared, so the next place needs only its command.
@@ -105,7 +101,7 @@ func (d *Dispatcher) Handle(command wire.Command) {
 // pace holds the next command back while its user is over max_rate. Those before it are answered first.
 func (d *Dispatcher) pace() {
 	c := d.client
-	if wait := c.Tenancy.Count(c.Account, c.Began); wait > 0 {
+	if wait := c.Usage.Count(c.User, c.Scratch.Began); wait > 0 {
 		d.runBatch()
 		c.Pause(wait)
 		c.BeginBatch()
@@ -124,7 +120,7 @@ func (d *Dispatcher) schedule(p *pending) {
 			d.runLast()
 		}
 	case p.Route == gate.Batched:
-	case p.Route == gate.Queued, c.IsInstant(p.Entry):
+	case p.Route == gate.Queued, d.isInstant(p.Entry):
 		d.runEarly(p)
 	case p.Entry.Has(registry.Executes):
 		p.exec = c.Tx.Prepare(&p.Request)
@@ -138,6 +134,12 @@ func (d *Dispatcher) schedule(p *pending) {
 	}
 }
 
+// isInstant reports whether a command can be answered before the earlier ones have been.
+func (d *Dispatcher) isInstant(e *registry.Entry) bool {
+	asksRedis := e.Has(registry.ChecksFeeds) && d.client.HasPushes()
+	return e.Has(registry.Instant) && !asksRedis
+}
+
 func (d *Dispatcher) admit(r *gate.Request) error {
 	c := d.client
 	err := c.Admit(r, c.Tx.State(), c.Subs.Active())
@@ -146,11 +148,11 @@ func (d *Dispatcher) admit(r *gate.Request) error {
 	}
 	// One wait serves a whole pipeline.
 	if before := len(d.pending) - 2; before < 0 || d.pending[before].refusal == nil {
-		c.Upstream.AwaitFacts()
+		c.Services.Upstream.AwaitFacts()
 	}
-	c.Adopt(c.Current())
+	c.Adopt(c.Services.Current())
 	if !c.Snapshot.KnowsUpstream {
-		return errs.Unavailable(c.Upstream.Trouble())
+		return errs.Unavailable(c.Services.Upstream.Trouble())
 	}
 	r.Plan = commands.Plan{}
 	return c.Admit(r, c.Tx.State(), c.Subs.Active())
@@ -158,7 +160,7 @@ func (d *Dispatcher) admit(r *gate.Request) error {
 
 // runEarly answers a request now, and keeps the reply for its turn, so that a pipeline needs no round trip for it.
 func (d *Dispatcher) runEarly(p *pending) {
-	out := &d.client.Out
+	out := &d.client.Out.Writer
 	start, kept := len(out.Buf), len(d.early)
 	if err := d.run(&p.Request); err != nil {
 		out.Error(err)
@@ -177,7 +179,7 @@ func (d *Dispatcher) runLast() {
 	d.runBatch()
 	if !c.Closing() {
 		began := time.Now()
-		c.BeginReply()
+		c.Out.BeginReply()
 		err := p.refusal
 		if err == nil {
 			err = d.run(&p.Request)
@@ -193,22 +195,22 @@ func (d *Dispatcher) run(r *gate.Request) error {
 	case gate.Queued:
 		return c.Tx.Enqueue(r)
 	case gate.Waiting:
-		return d.waits.Run(c.Conn, r)
+		return c.Waits.Run(c.Conn, r)
 	case gate.Blocking:
 		defer c.Cache.Disown(r)
 		return blocking.Run(c.Conn, r)
 	case gate.FannedOut:
 		return fanout.Run(c.Conn, r)
 	}
-	return c.Run(r)
+	return c.RunLocal(r)
 }
 
 // send answers all commands so far.
 func (d *Dispatcher) send() {
 	d.runBatch()
 	d.scratch.Meter.Flush()
-	d.client.Tenancy.Flush()
-	d.client.Send()
+	d.client.Usage.Flush()
+	d.client.Out.Send()
 	d.scratch.Reset()
 	d.received = 0
 	d.early = poison.Reset(d.early)
@@ -224,20 +226,17 @@ func (d *Dispatcher) Flush() {
 	}
 	defer d.survive()
 	d.send()
+	d.client.Rest()
 	spare.Put(d.work)
-	d.end()
-}
-
-func (d *Dispatcher) end() {
 	d.work = nil
-	d.client.Scratch = nil
 }
 
 // survive keeps a bug that one client finds from ending the process for all.
 func (d *Dispatcher) survive() {
 	if cause := recover(); cause != nil {
-		d.client.Log.Error("panic while serving a client", "cause", cause, "stack", string(debug.Stack()))
-		d.end()
+		d.client.Services.Log.Error("panic while serving a client", "cause", cause, "stack", string(debug.Stack()))
+		d.client.Rest()
+		d.work = nil
 		d.client.Drop("panic")
 	}
 }
@@ -248,12 +247,7 @@ func (d *Dispatcher) Evicted(reason string) { d.client.CountDrop(reason) }
 // Finish implements wire.Peer.
 func (d *Dispatcher) Finish(cause error) {
 	c := d.client
-	d.waits.End()
-	c.Tenancy.End()
-	c.Subs.End()
-	c.Tx.End()
-	c.Cache.End()
-	c.Ended.Store(true)
+	c.End()
 	bad, isProtocol := errors.AsType[wire.ProtocolError](cause)
 	if !isProtocol || c.Closing() {
 		return
@@ -262,6 +256,6 @@ func (d *Dispatcher) Finish(cause error) {
 	if c.Anonymous() {
 		text += fmt.Sprintf("; before AUTH, a command has at most %d bytes", conn.AnonymousRequest)
 	}
-	c.Metrics.ClientsDropped.WithLabelValues("protocol").Inc()
-	_ = c.Guard.Reply(resp.Error(text)) // The connection ends either way.
+	c.Services.Metrics.ClientsDropped.WithLabelValues("protocol").Inc()
+	_ = c.Wire.Reply(resp.Error(text)) // The connection ends either way.
 }

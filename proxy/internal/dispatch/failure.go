@@ -15,11 +15,11 @@ func (d *Dispatcher) conclude(p *pending, err error, took time.Duration, behind 
 	if err != nil {
 		c.Out.Error(err)
 	}
-	c.Meter.Command(p.Entry, c.Replied(), took)
+	c.Scratch.Meter.Command(p.Entry, c.Out.Replied(), took)
 	if outage := d.foreignOutage(p, err); outage != nil {
 		d.failLikeRedis(outage, behind)
 	}
-	c.FlushIfFull()
+	c.Out.FlushIfFull()
 }
 
 // foreignOutage returns err if it has words that a client which does not know of the sidecar could not handle.
@@ -35,7 +35,7 @@ func (d *Dispatcher) foreignOutage(p *pending, err error) *errs.Outage {
 // for, so once a later write has run, the commands of the batch that surely did not get CLUSTERDOWN.
 func (d *Dispatcher) failLikeRedis(outage *errs.Outage, behind []pending) {
 	c := d.client
-	c.Retract()
+	c.Out.Retract()
 	if !outage.MayHaveRun && !d.overtaken {
 		d.overtaken = reachesWrite(behind)
 	}
@@ -43,7 +43,7 @@ func (d *Dispatcher) failLikeRedis(outage *errs.Outage, behind []pending) {
 		c.Out.Error(errs.ErrClusterDown)
 		return
 	}
-	c.Metrics.ClientsDropped.WithLabelValues("upstream").Inc()
+	c.Services.Metrics.ClientsDropped.WithLabelValues("upstream").Inc()
 	c.HangUp()
 }
 

@@ -39,17 +39,17 @@ func Start() *Store {
 	first, _ := s.redis.Dial()
 	_ = first.Close()
 	s.server = s.redis.Server()
-	s.server.SetPreHook(s.shield)
+	s.server.SetPreHook(s.runSafely)
 	return s
 }
 
-// timely is a connection to the store that brings its ttls, which stand still by themselves, up to date before each write.
-type timely struct {
+// clockedConn is a connection to the store that brings its ttls, which stand still by themselves, up to date before each write.
+type clockedConn struct {
 	net.Conn
 	store *Store
 }
 
-func (t timely) Write(commands []byte) (int, error) {
+func (t clockedConn) Write(commands []byte) (int, error) {
 	t.store.catchUp()
 	return t.Conn.Write(commands)
 }
@@ -76,7 +76,7 @@ func (s *Store) Dial(context.Context, string, string) (net.Conn, error) {
 	near, far := net.Pipe()
 	replies := wire.NewSpool(far)
 	s.tasks.Go(func() {
-		_, _ = io.Copy(timely{conn, s}, far)
+		_, _ = io.Copy(clockedConn{conn, s}, far)
 		_ = conn.Close()
 	})
 	s.tasks.Go(func() {

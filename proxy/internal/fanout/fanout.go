@@ -57,14 +57,14 @@ func Run(c *conn.Conn, r *gate.Request) error {
 	if r.Entry.Fanout.Scope == registry.MastersInTurn {
 		return scan(c, r)
 	}
-	masters := c.Upstream.Masters()
+	masters := c.Services.Upstream.Masters()
 	parts := make([]call.Call, len(masters))
-	defer c.Batch.Reset()
+	defer c.Scratch.Batch.Reset()
 	for i, master := range masters {
 		parts[i] = r.Plan.Call
 		parts[i].Addr = master.Addr
 		parts[i].Verbatim = false
-		c.Batch.Add(&parts[i])
+		c.Scratch.Batch.Add(&parts[i])
 	}
 	c.SendBatch(nil)
 	return Gather(c, r, parts)
@@ -75,11 +75,11 @@ func scan(c *conn.Conn, r *gate.Request) error {
 	if err != nil {
 		return cursors.ErrInvalid
 	}
-	at, err := c.Cursors.Read(cursor)
+	at, err := c.Services.Cursors.Read(cursor)
 	if err != nil {
 		return err
 	}
-	masters := c.Upstream.Masters()
+	masters := c.Services.Upstream.Masters()
 	if at.Place >= len(masters) {
 		return cursors.ErrInvalid
 	}
@@ -98,7 +98,7 @@ func scan(c *conn.Conn, r *gate.Request) error {
 		at.Place = (at.Place + 1) % len(masters)
 	}
 	c.Out.Array(2)
-	c.Out.String(strconv.FormatUint(c.Cursors.Next(cursor, at), 10))
+	c.Out.String(strconv.FormatUint(c.Services.Cursors.Next(cursor, at), 10))
 	c.Out.Raw(fields.Next())
 	return nil
 }

@@ -40,7 +40,7 @@ func Gather(c *conn.Conn, r *gate.Request, parts []call.Call) error {
 }
 
 func join(c *conn.Conn, r *gate.Request, parts []call.Call) {
-	w := &c.Out
+	w := &c.Out.Writer
 	switch r.Entry.Fanout.Join {
 	case registry.First, registry.AnySuccess:
 		w.Raw(parts[0].Reply)
@@ -82,7 +82,7 @@ func joinValues(c *conn.Conn, keys [][]byte, parts []call.Call) {
 	partOf, _ := numberSlots(keys)
 	c.Out.Array(len(keys))
 	for _, part := range partOf {
-		_ = c.Write(lists[part].Next()) // It hangs up on an error.
+		_ = c.Out.Write(lists[part].Next()) // It hangs up on an error.
 	}
 }
 
@@ -90,7 +90,7 @@ func joinLists(c *conn.Conn, parts []call.Call) {
 	lists, total := open(parts)
 	c.Out.Array(total)
 	for _, list := range lists {
-		_ = c.Write(list) // It hangs up on an error.
+		_ = c.Out.Write(list) // It hangs up on an error.
 	}
 }
 

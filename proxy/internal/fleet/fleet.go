@@ -24,8 +24,8 @@ const (
 	// A member is listed for memberLife after its last word, and a finding for findingLife after its last use.
 	memberLife, findingLife = time.Minute, 30 * 24 * time.Hour
 	maxFindings, maxScripts = 5000, 50
-	// farewell bounds what a shutdown spends on its last summary.
-	farewell = 500 * time.Millisecond
+	// lastSummaryWait bounds what a shutdown spends on its last summary.
+	lastSummaryWait = 500 * time.Millisecond
 )
 
 // ErrNoFleet is the answer of a sidecar that is in none.
@@ -41,8 +41,8 @@ type Member struct {
 	Age time.Duration `json:"-"`
 }
 
-// Standing is what the settings in force say of this sidecar.
-type Standing struct {
+// Setup is what the settings in force say of this sidecar.
+type Setup struct {
 	// Key names a part of the fleet's data. It is nil outside a fleet.
 	Key                 func(part string) string
 	Version, Hash, Mode string
@@ -55,7 +55,7 @@ type Sources struct {
 	Upstream *upstream.Upstream
 	Report   *policy.Report
 	Budget   *budget.Budget
-	Standing func() Standing
+	Setup    func() Setup
 }
 
 // Fleet is one sidecar's membership.
@@ -94,7 +94,7 @@ func (f *Fleet) Run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
-	last, cancel := context.WithTimeout(context.Background(), farewell)
+	last, cancel := context.WithTimeout(context.Background(), lastSummaryWait)
 	defer cancel()
 	f.logOutcome(f.publish(last, leaving))
 }

@@ -29,7 +29,7 @@ const (
 func millis(t time.Time) string { return strconv.FormatInt(t.UnixMilli(), 10) }
 
 func (f *Fleet) publish(ctx context.Context, stays presence) error {
-	s := f.Standing()
+	s := f.Setup()
 	if s.Key == nil {
 		return ErrNoFleet
 	}
@@ -50,7 +50,7 @@ func (f *Fleet) publish(ctx context.Context, stays presence) error {
 	})
 }
 
-func (f *Fleet) announce(ctx context.Context, client *redis.Client, s Standing, now time.Time, stays presence) error {
+func (f *Fleet) announce(ctx context.Context, client *redis.Client, s Setup, now time.Time, stays presence) error {
 	entry, _ := json.Marshal(Member{ID: f.ID, Version: s.Version, Hash: s.Hash, Mode: s.Mode})
 	summaries := f.Budget.Summaries()
 	scripts, _ := json.Marshal(summaries[:min(len(summaries), maxScripts)])
@@ -75,7 +75,7 @@ func (f *Fleet) announce(ctx context.Context, client *redis.Client, s Standing, 
 
 // addFindings adds what is new since the last time. After a failure a count is not added again, since it may
 // have been; it is only raised to this sidecar's own, so that no finding is missed.
-func (f *Fleet) addFindings(ctx context.Context, client *redis.Client, s Standing, now time.Time) error {
+func (f *Fleet) addFindings(ctx context.Context, client *redis.Client, s Setup, now time.Time) error {
 	counts, last := s.Key(countsPart), s.Key(lastPart)
 	tx := client.TxPipeline()
 	for _, found := range f.Report.Findings() {

@@ -25,7 +25,7 @@ type view struct {
 
 // read publishes first, so that the answer has this sidecar's latest. A Redis that takes no writes can still be read.
 func (f *Fleet) read(ctx context.Context, look func(view) error) error {
-	s := f.Standing()
+	s := f.Setup()
 	if s.Key == nil {
 		return ErrNoFleet
 	}

@@ -70,7 +70,7 @@ func (g *Gate) Admit(s *Snapshot, caller *Caller, r *Request) error {
 		return err
 	}
 	if r.Script != nil {
-		return s.Budget.Admit(r.Script, caller.User)
+		return s.Budget.Admit(r.Script, caller.Client.User)
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (g *Gate) Admit(s *Snapshot, caller *Caller, r *Request) error {
 func lookUp(s *Snapshot, caller *Caller, r *Request) error {
 	e, err := s.Commands.LookUp(r.Args)
 	r.Entry = e
-	anonymous := caller.Account == nil && len(s.Users) > 0
+	anonymous := caller.User == nil && len(s.Users) > 0
 	unsure := !s.KnowsUpstream && e.Has(registry.Unconfirmed)
 	switch {
 	case unsure && anonymous:

@@ -87,7 +87,7 @@ var routeNames = map[Route]string{Batched: "batched", Queued: "queued", Local: "
 // verdict is the refusal, or else the route and the keys.
 func verdict(g *Gate, s *Snapshot, caller Caller, r *Request) string {
 	caller.Rules = s.Rules
-	caller.Trail = new(policy.Trail)
+	caller.History = new(policy.History)
 	if err := g.Admit(s, &caller, r); err != nil {
 		return err.Error()
 	}
@@ -100,8 +100,8 @@ func TestAdmit(t *testing.T) {
 		"users: [{name: game, password_sha256: [%x], commands: [TRYSPIN, '@read'], keys: ['{*}:spins', 'own:*']}]", sha256.Sum256([]byte("pw"))))
 	early := *open
 	early.KnowsUpstream = false
-	game := Caller{Account: guarded.Users[0], Client: policy.Client{User: "game"}}
-	queuing := Caller{Tx: Tx{Phase: Queuing, Anchor: []byte("{a}")}}
+	game := Caller{User: guarded.Users[0], Client: policy.Client{User: "game"}}
+	queuing := Caller{Tx: Tx{Phase: Queuing, FirstKey: []byte("{a}")}}
 
 	for _, test := range []struct {
 		snapshot   *Snapshot
@@ -164,7 +164,7 @@ func TestKeysThatRedisTellsPassTheSameChecks(t *testing.T) {
 
 func TestExecChecksPermissionsAgainButNotThePolicy(t *testing.T) {
 	s, report := newSnapshot(t, fmt.Sprintf("users: [{name: u, password_sha256: [%x], commands: [KEYS]}]", sha256.Sum256([]byte("pw"))))
-	caller := Caller{Account: s.Users[0], Tx: Tx{Phase: Executing}}
+	caller := Caller{User: s.Users[0], Tx: Tx{Phase: Executing}}
 	if got := verdict(new(Gate), s, caller, requestOf("KEYS *")); got != "batched []" || len(report.Findings()) > 0 {
 		t.Errorf("got %s, and the findings %v", got, report.Findings())
 	}

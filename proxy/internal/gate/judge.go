@@ -20,10 +20,10 @@ func (g *Gate) checkPolicy(caller *Caller, r *Request, keys *catalog.Keys) error
 	use := &g.use
 	use.Command, use.Traits, use.Args = e.Name, e.Rules, r.Args
 	use.Keys, use.Written = keys.All, keys.Written
-	use.Client, use.Cluster, use.Trail = caller.Client, caller.Cluster, caller.Trail
-	use.InTransaction, use.Anchor = inTransaction, nil
+	use.Client, use.Cluster, use.History = caller.Client, caller.Cluster, caller.History
+	use.InTransaction, use.FirstKey = inTransaction, nil
 	if inTransaction {
-		use.Anchor = caller.Tx.Anchor
+		use.FirstKey = caller.Tx.FirstKey
 	}
 	if inlineLimit {
 		if err := checkInline(rules, use, r); err != nil {
@@ -34,7 +34,7 @@ func (g *Gate) checkPolicy(caller *Caller, r *Request, keys *catalog.Keys) error
 		return rules.CheckSlots(use)
 	}
 	if !caller.Tx.Watching {
-		rules.CheckTrail(use, caller.Now)
+		rules.CheckHistory(use, caller.Now)
 	}
 	if r.Script != nil && r.Script.HidesKeys() {
 		rules.NoteUndeclared(use)

@@ -18,7 +18,7 @@ func grantOf(user *access.User, r *Request) access.Grant {
 }
 
 func permitCommand(caller *Caller, r *Request) error {
-	user := caller.Account
+	user := caller.User
 	if user == nil || r.Entry.Has(registry.ForEveryone) || grantOf(user, r) != access.NotGranted {
 		return nil
 	}
@@ -27,7 +27,7 @@ func permitCommand(caller *Caller, r *Request) error {
 
 // permitKeys keeps a limited user to its own keys and channels.
 func permitKeys(caller *Caller, r *Request, keys *catalog.Keys) error {
-	user, e := caller.Account, r.Entry
+	user, e := caller.User, r.Entry
 	switch {
 	case user == nil || !user.Limited || e.Has(registry.ShowsNoKeys):
 		return nil

@@ -32,7 +32,7 @@ func (g *Gate) planOwn(s *Snapshot, r *Request) error {
 	for _, key := range r.Plan.Keys {
 		g.found.Add(key, r.Plan.GivenKey)
 	}
-	r.Script = r.Entry.Account
+	r.Script = r.Entry.Script
 	r.Plan.Call.Unbounded = r.Entry.Command.Unbounded
 	return nil
 }
@@ -73,9 +73,9 @@ func (g *Gate) planRelayed(s *Snapshot, caller *Caller, r *Request) error {
 	return nil
 }
 
-// clientScript returns a script's account, and tells that what the command shows of it.
+// clientScript returns a script's record in the budget, and tells that what the command shows of it.
 func clientScript(s *Snapshot, caller *Caller, e *registry.Entry, arg []byte) *budget.Script {
-	script := s.Budget.ClientScript(scriptName(e, arg), caller.Who)
+	script := s.Budget.ClientScript(scriptName(e, arg), caller.Client.Who)
 	if !e.Has(registry.NamesSHA|registry.NamesFunction) && !script.Described() {
 		script.Describe(arg, policy.HidesKeys(arg))
 	}

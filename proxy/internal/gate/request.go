@@ -30,9 +30,9 @@ type Snapshot struct {
 
 // Caller is a connection as the gate sees it.
 type Caller struct {
-	// Account is nil when there are no users, or before AUTH.
-	Account *access.User
-	policy.Client
+	// User is nil when there are no users, or before AUTH.
+	User   *access.User
+	Client policy.Client
 	// Rules are the snapshot's, for this user.
 	Rules *policy.Rules
 	// Cluster is set in front of one.
@@ -40,7 +40,7 @@ type Caller struct {
 	// PubSubOnly is set for a RESP2 connection that has subscriptions.
 	PubSubOnly bool
 	Tx         Tx
-	Trail      *policy.Trail
+	History    *policy.History
 	Now        time.Time
 }
 
@@ -48,8 +48,8 @@ type Caller struct {
 type Tx struct {
 	Phase    Phase
 	Watching bool
-	// Anchor is the transaction's first key, which picks its slot.
-	Anchor []byte
+	// FirstKey is the transaction's first key, which picks its slot.
+	FirstKey []byte
 }
 
 // Phase is how far a transaction has come.
@@ -94,6 +94,6 @@ type Request struct {
 	Route Route
 	// Plan has the call and the keys of a relayed command too.
 	Plan commands.Plan
-	// Script is the account that the call's time goes to, if it has one.
+	// Script is where the call's time goes, if it has one.
 	Script *budget.Script
 }

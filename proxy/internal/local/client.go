@@ -6,6 +6,7 @@ import (
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 )
 
 // maxLabel bounds a client's name, and its library's name and version.
@@ -24,13 +25,13 @@ func label(what string, text []byte) (string, error) {
 	return string(text), nil
 }
 
-func setName(c *Client, r *gate.Request) (err error) {
+func setName(c *session.Session, r *gate.Request) (err error) {
 	next := c.Identity
 	next.Name, err = label("Client names", r.Args[2])
 	return become(c, next, err)
 }
 
-func setInfo(c *Client, r *gate.Request) (err error) {
+func setInfo(c *session.Session, r *gate.Request) (err error) {
 	next := c.Identity
 	switch field, text := r.Args[2], r.Args[3]; {
 	case catalog.Is(field, "LIB-NAME"):
@@ -43,33 +44,33 @@ func setInfo(c *Client, r *gate.Request) (err error) {
 	return become(c, next, err)
 }
 
-func getName(c *Client, _ *gate.Request) error {
-	if c.Name == "" {
+func getName(c *session.Session, _ *gate.Request) error {
+	if c.Identity.Name == "" {
 		c.Out.Nil()
 	} else {
-		c.Out.String(c.Name)
+		c.Out.String(c.Identity.Name)
 	}
 	return nil
 }
 
-func getID(c *Client, _ *gate.Request) error {
+func getID(c *session.Session, _ *gate.Request) error {
 	c.Out.Int(c.ID)
 	return nil
 }
 
-func track(c *Client, r *gate.Request) error {
+func track(c *session.Session, r *gate.Request) error {
 	if c.Tx.State().Watching { // The watch is on a connection that would not follow.
 		return errs.Bad("CLIENT TRACKING cannot change while keys are watched")
 	}
 	return c.Cache.Track(r.Args)
 }
 
-func describeTracking(c *Client, _ *gate.Request) error {
+func describeTracking(c *session.Session, _ *gate.Request) error {
 	c.Cache.Describe()
 	return nil
 }
 
-func getRedirect(c *Client, _ *gate.Request) error {
+func getRedirect(c *session.Session, _ *gate.Request) error {
 	c.Out.Int(c.Cache.Redirect())
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 )
 
 // killWait bounds the wait for killed clients to let go of Redis.
@@ -22,7 +23,7 @@ const killWait = time.Second
 func describe(c *conn.Conn) string {
 	id := c.Shown()
 	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d db=%d user=%s resp=%d lib-name=%s lib-ver=%s flags=%s\n",
-		c.ID, c.Guard.RemoteAddr(), c.Guard.LocalAddr(), id.Name, ageOf(c),
+		c.ID, c.Wire.RemoteAddr(), c.Wire.LocalAddr(), id.Name, ageOf(c),
 		id.Mode.DB, userOf(c), protocolOf(id.Mode), id.LibName, id.LibVersion, flagsOf(c))
 }
 
@@ -30,19 +31,19 @@ func ageOf(c *conn.Conn) int64   { return int64(time.Since(c.Connected).Seconds(
 func userOf(c *conn.Conn) string { return cmp.Or(c.Shown().User, defaultUser) }
 
 func flagsOf(c *conn.Conn) (flags string) {
-	if c.Subscribed.Load() {
+	if c.Activity.Subscribed.Load() {
 		flags += "P"
 	}
-	if c.Blocked() {
+	if c.Activity.Blocked() {
 		flags += "b"
 	}
-	if c.Tracking.Load() {
+	if c.Activity.Tracking.Load() {
 		flags += "t"
 	}
 	return cmp.Or(flags, "N")
 }
 
-func describeSelf(c *Client, _ *gate.Request) error {
+func describeSelf(c *session.Session, _ *gate.Request) error {
 	c.Out.Verbatim(describe(c.Conn))
 	return nil
 }
@@ -51,10 +52,10 @@ func describeSelf(c *Client, _ *gate.Request) error {
 type filter func(*conn.Conn) bool
 
 // find returns the connections that pass every filter. A limited user finds only its own, since names often hold ids.
-func (c *Client) find(filters ...filter) []*conn.Conn {
-	seesAll := c.Account == nil || !c.Account.Limited
-	return slices.DeleteFunc(c.sidecar.Clients(), func(other *conn.Conn) bool {
-		visible := !other.Ended.Load() && (seesAll || other.Shown().User == c.User)
+func find(c *session.Session, filters ...filter) []*conn.Conn {
+	seesAll := c.User == nil || !c.User.Limited
+	return slices.DeleteFunc(c.Sidecar.Clients(), func(other *conn.Conn) bool {
+		visible := !other.Activity.Ended.Load() && (seesAll || other.Shown().User == c.Identity.User)
 		return !visible || slices.ContainsFunc(filters, func(passes filter) bool { return !passes(other) })
 	})
 }
@@ -74,9 +75,9 @@ func withID(ids ...[]byte) (filter, error) {
 func ofType(name []byte) (filter, error) {
 	switch strings.ToLower(string(name)) {
 	case "normal":
-		return func(c *conn.Conn) bool { return !c.Subscribed.Load() }, nil
+		return func(c *conn.Conn) bool { return !c.Activity.Subscribed.Load() }, nil
 	case "pubsub":
-		return func(c *conn.Conn) bool { return c.Subscribed.Load() }, nil
+		return func(c *conn.Conn) bool { return c.Activity.Subscribed.Load() }, nil
 	case "master", "replica", "slave":
 		return func(*conn.Conn) bool { return false }, nil
 	}
@@ -84,10 +85,10 @@ func ofType(name []byte) (filter, error) {
 }
 
 func atAddr(addr []byte) filter {
-	return func(c *conn.Conn) bool { return c.Guard.RemoteAddr().String() == string(addr) }
+	return func(c *conn.Conn) bool { return c.Wire.RemoteAddr().String() == string(addr) }
 }
 
-func listClients(c *Client, r *gate.Request) (err error) {
+func listClients(c *session.Session, r *gate.Request) (err error) {
 	wanted := func(*conn.Conn) bool { return true }
 	switch args := r.Args[2:]; {
 	case len(args) == 0:
@@ -102,42 +103,42 @@ func listClients(c *Client, r *gate.Request) (err error) {
 		return err
 	}
 	var lines strings.Builder
-	for _, other := range c.find(wanted) {
+	for _, other := range find(c, wanted) {
 		lines.WriteString(describe(other))
 	}
 	c.Out.Verbatim(lines.String())
 	return nil
 }
 
-func kill(c *Client, r *gate.Request) error {
+func kill(c *session.Session, r *gate.Request) error {
 	args := r.Args[2:]
 	if len(args) == 1 {
-		victims := c.find(atAddr(args[0]))
+		victims := find(c, atAddr(args[0]))
 		if len(victims) == 0 {
 			return errs.Bad("No such client")
 		}
-		c.kill(victims)
+		cutOff(c, victims)
 		c.Out.Raw(resp.OK)
 		return nil
 	}
-	filters, err := c.readKillFilters(args)
+	filters, err := readKillFilters(c, args)
 	if err != nil {
 		return err
 	}
-	victims := c.find(filters...)
-	c.kill(victims)
+	victims := find(c, filters...)
+	cutOff(c, victims)
 	c.Out.Int(int64(len(victims)))
 	return nil
 }
 
-func (c *Client) readKillFilters(args [][]byte) (filters []filter, err error) {
+func readKillFilters(c *session.Session, args [][]byte) (filters []filter, err error) {
 	if len(args)%2 != 0 {
 		return nil, errs.ErrSyntax
 	}
 	skipMe := true
 	for pair := range slices.Chunk(args, 2) {
 		if name, value := pair[0], pair[1]; !catalog.Is(name, "SKIPME") {
-			next, err := c.killFilter(name, value)
+			next, err := killFilter(c, name, value)
 			if err != nil {
 				return nil, err
 			}
@@ -149,7 +150,7 @@ func (c *Client) readKillFilters(args [][]byte) (filters []filter, err error) {
 	return append(filters, func(other *conn.Conn) bool { return !skipMe || other != c.Conn }), nil
 }
 
-func (c *Client) killFilter(name, value []byte) (filter, error) {
+func killFilter(c *session.Session, name, value []byte) (filter, error) {
 	switch strings.ToUpper(string(name)) {
 	case "ID":
 		return withID(value)
@@ -158,7 +159,7 @@ func (c *Client) killFilter(name, value []byte) (filter, error) {
 	case "ADDR":
 		return atAddr(value), nil
 	case "LADDR":
-		return func(other *conn.Conn) bool { return other.Guard.LocalAddr().String() == string(value) }, nil
+		return func(other *conn.Conn) bool { return other.Wire.LocalAddr().String() == string(value) }, nil
 	case "USER":
 		return func(other *conn.Conn) bool { return userOf(other) == string(value) }, nil
 	case "MAXAGE":
@@ -171,37 +172,37 @@ func (c *Client) killFilter(name, value []byte) (filter, error) {
 	return nil, errs.ErrSyntax
 }
 
-// kill returns when the victims have let go of Redis, so that one which was blocked swallows no later push.
-func (c *Client) kill(victims []*conn.Conn) {
+// cutOff returns when the victims have let go of Redis, so that one which was blocked swallows no later push.
+func cutOff(c *session.Session, victims []*conn.Conn) {
 	others := slices.DeleteFunc(slices.Clone(victims), func(victim *conn.Conn) bool { return victim == c.Conn })
 	if len(others) < len(victims) {
 		c.HangUp()
 	}
-	anyBlocked := slices.ContainsFunc(others, (*conn.Conn).Blocked)
+	anyBlocked := slices.ContainsFunc(others, func(other *conn.Conn) bool { return other.Activity.Blocked() })
 	for _, victim := range others {
-		victim.Guard.Cut()
+		victim.Wire.Cut()
 	}
 	deadline := time.Now().Add(killWait)
 	for _, victim := range others {
-		for !victim.Ended.Load() && time.Now().Before(deadline) {
+		for !victim.Activity.Ended.Load() && time.Now().Before(deadline) {
 			time.Sleep(time.Millisecond)
 		}
 	}
 	if anyBlocked {
-		c.pingMasters()
+		pingMasters(c)
 	}
 }
 
 // pingMasters returns when Redis has had a turn in which to notice the links that were closed before.
-func (c *Client) pingMasters() {
+func pingMasters(c *session.Session) {
 	var pings []*call.Call
-	for _, master := range c.Upstream.Masters() {
+	for _, master := range c.Services.Upstream.Masters() {
 		pings = append(pings, &call.Call{Frame: resp.Command("PING"), Addr: master.Addr, ReadOnly: true})
 	}
-	c.Upstream.Do(c.Mode, pings...)
+	c.Services.Upstream.Do(c.Identity.Mode, pings...)
 }
 
-func unblock(c *Client, r *gate.Request) error {
+func unblock(c *session.Session, r *gate.Request) error {
 	args := r.Args[2:]
 	withError := len(args) == 2 && catalog.Is(args[1], "ERROR")
 	switch {
@@ -215,8 +216,8 @@ func unblock(c *Client, r *gate.Request) error {
 		return err
 	}
 	var count int64
-	for _, other := range c.find(named) {
-		ended, err := other.Unblock(withError)
+	for _, other := range find(c, named) {
+		ended, err := other.Activity.Unblock(withError)
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/keyslot"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 )
 
 const lastSlot = keyslot.Count - 1
@@ -22,9 +23,11 @@ var errNoEndpoint = errs.Bad("a cluster's node has a host and a port, which a Un
 var hostName = regexp.MustCompile(`^[\w.-]{1,253}$`)
 
 // isOneNode reports whether the sidecar presents itself as a cluster, whose only node it is.
-func isOneNode(c *Client) bool { return c.Snapshot.Config.DropIn && c.Upstream.Cluster() }
+func isOneNode(c *session.Session) bool {
+	return c.Snapshot.Config.DropIn && c.Services.Upstream.Cluster()
+}
 
-func modeOf(c *Client) string {
+func modeOf(c *session.Session) string {
 	if isOneNode(c) {
 		return "cluster"
 	}
@@ -38,13 +41,13 @@ type endpoint struct {
 }
 
 // endpointOf takes from the client's own connection whatever announce leaves open.
-func endpointOf(c *Client) endpoint {
+func endpointOf(c *session.Session) endpoint {
 	var e endpoint
-	if local, ok := c.Guard.LocalAddr().(*net.TCPAddr); ok {
+	if local, ok := c.Wire.LocalAddr().(*net.TCPAddr); ok {
 		e = endpoint{local.IP.String(), local.Port}
 	}
 	// A client that came by name will check the certificate against the host that it is told.
-	if secured, ok := c.Guard.Conn.(*tls.Conn); ok {
+	if secured, ok := c.Wire.Conn.(*tls.Conn); ok {
 		if name := secured.ConnectionState().ServerName; hostName.MatchString(name) {
 			e.host = name
 		}
@@ -66,8 +69,8 @@ func (e endpoint) String() string { return e.host + ":" + strconv.Itoa(e.port) }
 func (e endpoint) nodeID() string { return fmt.Sprintf("%x", sha1.Sum([]byte("atomgate "+e.String()))) }
 
 // atEndpoint makes a handler of a function that describes the node.
-func atEndpoint(describe func(*Client, endpoint)) handler {
-	return func(c *Client, _ *gate.Request) error {
+func atEndpoint(describe func(*session.Session, endpoint)) handler {
+	return func(c *session.Session, _ *gate.Request) error {
 		e := endpointOf(c)
 		if e.port == 0 {
 			return errNoEndpoint
@@ -78,8 +81,8 @@ func atEndpoint(describe func(*Client, endpoint)) handler {
 }
 
 // clusterSlots has the form of Redis 6.2, which every client reads.
-func clusterSlots(c *Client, e endpoint) {
-	w := &c.Out
+func clusterSlots(c *session.Session, e endpoint) {
+	w := &c.Out.Writer
 	w.Array(1)
 	w.Array(3)
 	w.Int(0)
@@ -90,12 +93,12 @@ func clusterSlots(c *Client, e endpoint) {
 	w.String(e.nodeID())
 }
 
-func clusterShards(c *Client, e endpoint) {
+func clusterShards(c *session.Session, e endpoint) {
 	portField := "port"
 	if c.Snapshot.TLS != nil {
 		portField = "tls-port"
 	}
-	w := &c.Out
+	w := &c.Out.Writer
 	w.Array(1)
 	w.Map(2)
 	w.String("slots")
@@ -115,19 +118,19 @@ func clusterShards(c *Client, e endpoint) {
 }
 
 // clusterNodes gives 0 as the port of the cluster bus, since there is none.
-func clusterNodes(c *Client, e endpoint) {
+func clusterNodes(c *session.Session, e endpoint) {
 	c.Out.Verbatim(fmt.Sprintf("%s %s@0 myself,master - 0 0 1 connected 0-%d\n", e.nodeID(), e, lastSlot))
 }
 
-func clusterMyID(c *Client, _ *gate.Request) error {
+func clusterMyID(c *session.Session, _ *gate.Request) error {
 	c.Out.String(endpointOf(c).nodeID())
 	return nil
 }
 
 // clusterInfo fails only with /readyz: some clients send nothing to a failed cluster, and the live shards still serve.
-func clusterInfo(c *Client, _ *gate.Request) error {
+func clusterInfo(c *session.Session, _ *gate.Request) error {
 	state, served := "ok", keyslot.Count
-	if c.Upstream.Ready() != nil {
+	if c.Services.Upstream.Ready() != nil {
 		state, served = "fail", 0
 	}
 	c.Out.Verbatim(strings.Join([]string{
@@ -147,13 +150,13 @@ func clusterInfo(c *Client, _ *gate.Request) error {
 	return nil
 }
 
-func clusterKeySlot(c *Client, r *gate.Request) error {
+func clusterKeySlot(c *session.Session, r *gate.Request) error {
 	c.Out.Int(int64(keyslot.Of(r.Args[2])))
 	return nil
 }
 
 // acceptReadMode answers READONLY and READWRITE. They only permit reads from a replica, and a master's are as good.
-func acceptReadMode(c *Client, _ *gate.Request) error {
+func acceptReadMode(c *session.Session, _ *gate.Request) error {
 	c.Out.Status("OK")
 	return nil
 }

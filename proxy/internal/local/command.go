@@ -13,6 +13,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 )
 
 // maxAsked bounds the names of one COMMAND INFO or DOCS, each of which makes a long reply.
@@ -36,7 +37,7 @@ func (l commandList) named(name []byte) *commands.Command {
 }
 
 // describeCommands answers COMMAND with the upstream's reply and the sidecar's own commands joined.
-func describeCommands(c *Client, r *gate.Request) error {
+func describeCommands(c *session.Session, r *gate.Request) error {
 	own := commandList(slices.Concat(c.Snapshot.Table.Commands(), gateCommands))
 	sub := "INFO"
 	var names [][]byte
@@ -51,7 +52,7 @@ func describeCommands(c *Client, r *gate.Request) error {
 		return errs.Bad("COMMAND " + sub + " takes at most 1000 names")
 	}
 
-	w := &c.Out
+	w := &c.Out.Writer
 	theirs := askCommand(c, sub, r.Args)
 	n, items := theirs.Reply.Open()
 	switch {
@@ -100,20 +101,20 @@ func describeCommands(c *Client, r *gate.Request) error {
 }
 
 // askCommand returns the upstream's part. Clients send COMMAND as they connect, so one that is down is not waited for.
-func askCommand(c *Client, sub string, args [][]byte) *call.Call {
+func askCommand(c *session.Session, sub string, args [][]byte) *call.Call {
 	facts := c.Snapshot.Facts
-	down := c.Upstream.Ready() != nil
+	down := c.Services.Upstream.Ready() != nil
 	inTable := facts != nil && (sub == "INFO" || sub == "COUNT")
 	switch {
 	case down && !inTable:
-		return &call.Call{Outcome: call.NotRun, Cause: c.Upstream.Trouble()}
+		return &call.Call{Outcome: call.NotRun, Cause: c.Services.Upstream.Trouble()}
 	case down || c.Snapshot.Embedded(): // The store answers every subcommand with its whole table.
 		return &call.Call{Reply: fromTable(facts.Commands, sub, args)}
 	case sub == "INFO" && len(args) == 2: // Redis 6.2 reads this as a list of no names.
 		args = args[:1]
 	}
 	ask := &call.Call{Frame: resp.Command(args...), ReadOnly: true}
-	c.Upstream.Do(c.Mode, ask)
+	c.Services.Upstream.Do(c.Identity.Mode, ask)
 	return ask
 }
 
@@ -150,7 +151,7 @@ func listed(command *commands.Command, filter [][]byte) bool {
 	return catalog.Is(filter[1], "ACLCAT") && slices.Contains(registry.CategoriesOf(command), "@"+strings.ToLower(string(filter[2])))
 }
 
-func writeOwnKeys(c *Client, args [][]byte) error {
+func writeOwnKeys(c *session.Session, args [][]byte) error {
 	e := c.Snapshot.Commands.Named(args[0])
 	if e.Kind != registry.Own {
 		return errs.Bad("The command has no key arguments")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 )
 
 // The places of some fields in an entry of COMMAND.
@@ -22,8 +23,8 @@ func writeSet(w *resp.Writer, words ...string) {
 }
 
 // writeInfo has as many fields as the upstream's entries, since some clients size all by the first.
-func writeInfo(c *Client, command *commands.Command) {
-	w := &c.Out
+func writeInfo(c *session.Session, command *commands.Command) {
+	w := &c.Out.Writer
 	e := c.Snapshot.Commands.Named([]byte(command.Name))
 	fields := 10
 	if n, infos := factsOf(c).Commands.Open(); n > 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
@@ -18,7 +19,7 @@ const (
 	usualDBs = 16
 )
 
-func hello(c *Client, r *gate.Request) error {
+func hello(c *session.Session, r *gate.Request) error {
 	users := c.Snapshot.Users
 	next, err := readHello(c, r.Args[1:])
 	switch {
@@ -26,20 +27,20 @@ func hello(c *Client, r *gate.Request) error {
 		return err
 	case len(users) > 0 && users.Of(next.Login) == nil:
 		return errs.ErrNoAuthHello
-	case next.Mode != c.Mode && c.Subs.Active():
+	case next.Mode != c.Identity.Mode && c.Subs.Active():
 		return errs.Bad("the protocol cannot change while there are subscriptions")
-	case next.Mode != c.Mode && c.Cache.On():
+	case next.Mode != c.Identity.Mode && c.Cache.On():
 		return errs.Bad("the protocol cannot change while CLIENT TRACKING is on")
 	}
 	if err := logIn(c, next); err != nil {
 		return err
 	}
 
-	w := &c.Out
+	w := &c.Out.Writer
 	w.Map(7)
 	writeText(w, "server", "redis")
 	writeText(w, "version", factsOf(c).Version)
-	writeInt(w, "proto", protocolOf(c.Mode))
+	writeInt(w, "proto", protocolOf(c.Identity.Mode))
 	writeInt(w, "id", c.ID)
 	writeText(w, "mode", modeOf(c))
 	writeText(w, "role", "master")
@@ -49,7 +50,7 @@ func hello(c *Client, r *gate.Request) error {
 }
 
 // readHello returns the identity that the arguments of HELLO ask for.
-func readHello(c *Client, args [][]byte) (conn.Identity, error) {
+func readHello(c *session.Session, args [][]byte) (conn.Identity, error) {
 	id := c.Identity
 	if len(args) == 0 {
 		return id, nil
@@ -86,7 +87,7 @@ func protocolOf(mode upstream.Mode) int64 {
 }
 
 // authenticate returns the login of a user. Without users there is, as in Redis, a default one with any password.
-func authenticate(c *Client, name, password []byte) (access.Login, error) {
+func authenticate(c *session.Session, name, password []byte) (access.Login, error) {
 	users := c.Snapshot.Users
 	if len(users) == 0 && string(name) == defaultUser {
 		return access.Login{}, nil
@@ -100,7 +101,7 @@ func authenticate(c *Client, name, password []byte) (access.Login, error) {
 	return access.Login{}, c.RefuseLogin(name)
 }
 
-func auth(c *Client, r *gate.Request) error {
+func auth(c *session.Session, r *gate.Request) error {
 	users := c.Snapshot.Users
 	name, password := r.Args[1], r.Args[len(r.Args)-1]
 	switch {
@@ -118,9 +119,9 @@ func auth(c *Client, r *gate.Request) error {
 }
 
 // logIn makes an identity current, unless its user has all the connections that it may.
-func logIn(c *Client, next conn.Identity) error {
+func logIn(c *session.Session, next conn.Identity) error {
 	if user := c.Snapshot.Users.Of(next.Login); user != nil {
-		if err := c.Tenancy.Begin(c.Usage, user); err != nil {
+		if err := c.Usage.Begin(c.Services.Users, user); err != nil {
 			return err
 		}
 	}
@@ -129,7 +130,7 @@ func logIn(c *Client, next conn.Identity) error {
 }
 
 // become makes an identity current and answers OK, unless making it ended in err.
-func become(c *Client, next conn.Identity, err error) error {
+func become(c *session.Session, next conn.Identity, err error) error {
 	if err == nil {
 		err = logIn(c, next)
 	}
@@ -139,12 +140,12 @@ func become(c *Client, next conn.Identity, err error) error {
 	return err
 }
 
-func whoAmI(c *Client, _ *gate.Request) error {
-	c.Out.String(cmp.Or(c.User, defaultUser))
+func whoAmI(c *session.Session, _ *gate.Request) error {
+	c.Out.String(cmp.Or(c.Identity.User, defaultUser))
 	return nil
 }
 
-func quit(c *Client, _ *gate.Request) error {
+func quit(c *session.Session, _ *gate.Request) error {
 	c.Subs.End()
 	c.Out.Raw(resp.OK)
 	c.HangUp()
@@ -152,21 +153,21 @@ func quit(c *Client, _ *gate.Request) error {
 }
 
 // refuseHTTP keeps a web page from sending commands in the body of a request.
-func refuseHTTP(c *Client, _ *gate.Request) error {
+func refuseHTTP(c *session.Session, _ *gate.Request) error {
 	c.Drop("protocol")
 	return nil
 }
 
-func reset(c *Client, _ *gate.Request) error {
+func reset(c *session.Session, _ *gate.Request) error {
 	c.Subs.End()
 	c.Tx.End()
 	c.Cache.End()
-	c.Become(conn.Identity{Mode: upstream.Mode{DB: c.Snapshot.DB}, LibName: c.LibName, LibVersion: c.LibVersion})
+	c.Become(conn.Identity{Mode: upstream.Mode{DB: c.Snapshot.DB}, LibName: c.Identity.LibName, LibVersion: c.Identity.LibVersion})
 	c.Out.Status("RESET")
 	return nil
 }
 
-func ping(c *Client, r *gate.Request) error {
+func ping(c *session.Session, r *gate.Request) error {
 	var text []byte
 	switch len(r.Args) {
 	case 1:
@@ -180,7 +181,7 @@ func ping(c *Client, r *gate.Request) error {
 		return nil
 	}
 	switch {
-	case !c.Mode.RESP3 && c.Subs.Active():
+	case !c.Identity.Mode.RESP3 && c.Subs.Active():
 		c.Out.Array(2)
 		c.Out.String("pong")
 		c.Out.Bulk(text)
@@ -192,12 +193,12 @@ func ping(c *Client, r *gate.Request) error {
 	return nil
 }
 
-func echo(c *Client, r *gate.Request) error {
+func echo(c *session.Session, r *gate.Request) error {
 	c.Out.Bulk(r.Args[1])
 	return nil
 }
 
-func selectDB(c *Client, r *gate.Request) error {
+func selectDB(c *session.Session, r *gate.Request) error {
 	db, ok := resp.ParseInt(r.Args[1])
 	switch {
 	case !ok:
@@ -207,10 +208,10 @@ func selectDB(c *Client, r *gate.Request) error {
 	}
 	// Some clients, ioredis for one, go on after a failed SELECT, and would write to the wrong database
 	// once Redis is back. Each database costs a lane, so only the usual ones are taken on trust. Few clusters have any.
-	switch asked, err := c.Upstream.CheckDB(int(db)); {
+	switch asked, err := c.Services.Upstream.CheckDB(int(db)); {
 	case asked && err != nil:
 		return err
-	case !asked && (db >= usualDBs || c.Upstream.Cluster()):
+	case !asked && (db >= usualDBs || c.Services.Upstream.Cluster()):
 		c.HangUp()
 		return err
 	}

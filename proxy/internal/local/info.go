@@ -12,11 +12,12 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/access"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 	"github.com/atomgate/atomgate/proxy/internal/stats"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
-func factsOf(c *Client) *upstream.Facts {
+func factsOf(c *session.Session) *upstream.Facts {
 	return cmp.Or(c.Snapshot.Facts, &upstream.Facts{Version: "unknown", EvictionPolicy: "unknown"})
 }
 
@@ -27,11 +28,11 @@ var infoSections = func() []stats.Section {
 }()
 
 // info describes the sidecar as one server, with the upstream's figures beside its own.
-func info(c *Client, r *gate.Request) error {
+func info(c *session.Session, r *gate.Request) error {
 	asked := slices.DeleteFunc(slices.Clone(infoSections), func(s stats.Section) bool { return !isAsked(s, r.Args[1:]) })
 	own := ownReport(c)
 	var theirs stats.Report
-	if seesUpstream(c.Account, r) {
+	if seesUpstream(c.User, r) {
 		addOperatorFields(c, own)
 		theirs = upstreamReport(c, asked)
 	}
@@ -75,12 +76,12 @@ func writeSection(text *strings.Builder, name string, own, theirs []stats.Field)
 	}
 }
 
-func upstreamReport(c *Client, asked []stats.Section) stats.Report {
+func upstreamReport(c *session.Session, asked []stats.Section) stats.Report {
 	isRedis := func(s stats.Section) bool { return s.Name != "Cluster" && s.Name != "Atomgate" }
 	if !slices.ContainsFunc(asked, isRedis) {
 		return nil
 	}
-	infos := c.Upstream.Info(slices.ContainsFunc(asked, func(s stats.Section) bool { return s.Extra }))
+	infos := c.Services.Upstream.Info(slices.ContainsFunc(asked, func(s stats.Section) bool { return s.Extra }))
 	reports := make([]stats.Report, len(infos))
 	for i, info := range infos {
 		reports[i] = stats.Parse(info)
@@ -100,16 +101,16 @@ func flag(name string, set bool) stats.Field {
 }
 
 // ownReport is what every user is shown.
-func ownReport(c *Client) stats.Report {
+func ownReport(c *session.Session) stats.Report {
 	facts := factsOf(c)
 	return stats.Report{
 		"Server": {
 			field("redis_version", facts.Version),
 			field("redis_mode", modeOf(c)),
 			field("process_id", os.Getpid()),
-			field("uptime_in_seconds", int(time.Since(c.sidecar.Started).Seconds())),
+			field("uptime_in_seconds", int(time.Since(c.Sidecar.Started).Seconds())),
 		},
-		"Clients":     {field("connected_clients", c.sidecar.Count()), field("maxclients", c.Snapshot.MaxClients)},
+		"Clients":     {field("connected_clients", c.Sidecar.Count()), field("maxclients", c.Snapshot.MaxClients)},
 		"Memory":      {field("maxmemory_policy", facts.EvictionPolicy)},
 		"Persistence": {flag("loading", false)},
 		"Replication": {field("role", "master")},
@@ -119,26 +120,26 @@ func ownReport(c *Client) stats.Report {
 }
 
 // addOperatorFields adds the rollout's, and those that tools expect of a server and that must agree with the sidecar's others.
-func addOperatorFields(c *Client, own stats.Report) {
-	days := int(time.Since(c.sidecar.Started).Hours() / 24)
+func addOperatorFields(c *session.Session, own stats.Report) {
+	days := int(time.Since(c.Sidecar.Started).Hours() / 24)
 	own["Server"] = append(own["Server"], field("uptime_in_days", days), field("tcp_port", endpointOf(c).port))
-	own["Atomgate"] = append(own["Atomgate"], field("would_refuse", int(c.Report.WouldRefuse.Load())), field("config_hash", c.Snapshot.Hash))
+	own["Atomgate"] = append(own["Atomgate"], field("would_refuse", int(c.Services.Report.WouldRefuse.Load())), field("config_hash", c.Snapshot.Hash))
 }
 
-func ownFields(c *Client) []stats.Field {
+func ownFields(c *session.Session) []stats.Field {
 	cfg := c.Snapshot.Config
-	masters := c.Upstream.Masters()
+	masters := c.Services.Upstream.Masters()
 	kind := "single"
 	switch {
 	case c.Snapshot.Embedded():
 		kind = "embedded"
 	case cfg.Upstream.Sentinel.Master != "":
 		kind = "sentinel"
-	case c.Upstream.Cluster():
+	case c.Services.Upstream.Cluster():
 		kind = "cluster"
 	}
 	state := "up"
-	if c.Upstream.Ready() != nil {
+	if c.Services.Upstream.Ready() != nil {
 		state = "down"
 	} else if slices.ContainsFunc(masters, func(m upstream.Master) bool { return m.Problem != "" }) {
 		state = "degraded"

@@ -3,51 +3,17 @@ package local
 
 import (
 	"strings"
-	"time"
 
 	"github.com/atomgate/atomgate/internal/errs"
-	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
-	"github.com/atomgate/atomgate/proxy/internal/pubsub"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
 	"github.com/atomgate/atomgate/proxy/internal/replicas"
-	"github.com/atomgate/atomgate/proxy/internal/tracking"
-	"github.com/atomgate/atomgate/proxy/internal/tx"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 )
 
-// Sidecar is what the handlers of all clients share.
-type Sidecar struct {
-	Started time.Time
-	// Clients lists the connections in the order they came, and Count counts them.
-	Clients func() []*conn.Conn
-	Count   func() int
-}
-
-// Client is a connection with the state that local commands keep.
-type Client struct {
-	*conn.Conn
-	Tx      tx.Transaction
-	Subs    pubsub.Subscriber
-	Cache   tracking.Tracker
-	sidecar *Sidecar
-}
-
-// NewClient returns the client of a new connection.
-func NewClient(c *conn.Conn, sidecar *Sidecar) *Client {
-	client := &Client{Conn: c, Subs: pubsub.Subscriber{Conn: c}, Cache: tracking.Tracker{Conn: c}, sidecar: sidecar}
-	client.Tx = tx.Transaction{Conn: c, Subs: &client.Subs, RunLocal: client.Run}
-	return client
-}
-
 // Run answers a Local request: it writes the reply, or returns the error that is the reply.
-func (c *Client) Run(r *gate.Request) error { return declared[r.Entry.Handler].run(c, r) }
-
-// IsInstant reports whether a command can be answered before the earlier ones have been.
-func (c *Client) IsInstant(e *registry.Entry) bool {
-	asksRedis := e.Has(registry.ChecksFeeds) && (c.Subs.Connected() || c.Cache.On())
-	return e.Has(registry.Instant) && !asksRedis
-}
+func Run(c *session.Session, r *gate.Request) error { return declared[r.Entry.Handler].run(c, r) }
 
 // Facts lists the local commands for the registry.
 func Facts() []registry.Facts {
@@ -58,7 +24,7 @@ func Facts() []registry.Facts {
 	return all
 }
 
-type handler func(*Client, *gate.Request) error
+type handler func(*session.Session, *gate.Request) error
 
 type declaration struct {
 	registry.Facts
@@ -185,15 +151,15 @@ func (d declaration) only(takes func(args [][]byte) bool) declaration {
 	return d
 }
 
-func multi(c *Client, _ *gate.Request) error          { return c.Tx.Multi() }
-func exec(c *Client, r *gate.Request) error           { return c.Tx.Exec(r) }
-func discard(c *Client, _ *gate.Request) error        { return c.Tx.Discard() }
-func watch(c *Client, r *gate.Request) error          { return c.Tx.Watch(r) }
-func unwatch(c *Client, _ *gate.Request) error        { return c.Tx.Unwatch() }
-func subscribe(c *Client, r *gate.Request) error      { return c.Subs.Plain(r.Args) }
-func subscribeShard(c *Client, r *gate.Request) error { return c.Subs.Sharded(r.Args) }
-func caching(c *Client, r *gate.Request) error        { return c.Cache.Caching(r.Args[2]) }
+func multi(c *session.Session, _ *gate.Request) error          { return c.Tx.Multi() }
+func exec(c *session.Session, r *gate.Request) error           { return c.Tx.Exec(r) }
+func discard(c *session.Session, _ *gate.Request) error        { return c.Tx.Discard() }
+func watch(c *session.Session, r *gate.Request) error          { return c.Tx.Watch(r) }
+func unwatch(c *session.Session, _ *gate.Request) error        { return c.Tx.Unwatch() }
+func subscribe(c *session.Session, r *gate.Request) error      { return c.Subs.Plain(r.Args) }
+func subscribeShard(c *session.Session, r *gate.Request) error { return c.Subs.Sharded(r.Args) }
+func caching(c *session.Session, r *gate.Request) error        { return c.Cache.Caching(r.Args[2]) }
 
-func wait(c *Client, r *gate.Request) error {
+func wait(c *session.Session, r *gate.Request) error {
 	return replicas.Wait(c.Conn, r, c.Tx.State().Phase == gate.Executing)
 }

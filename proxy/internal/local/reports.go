@@ -8,6 +8,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/keys"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 )
 
 func writeText(w *resp.Writer, name, value string) {
@@ -28,17 +29,17 @@ func asksFleet(r *gate.Request) (bool, error) {
 	return len(r.Args) == 2, nil
 }
 
-func gateReport(c *Client, r *gate.Request) error {
-	findings := c.Report.Findings()
+func gateReport(c *session.Session, r *gate.Request) error {
+	findings := c.Services.Report.Findings()
 	wide, err := asksFleet(r)
 	if wide {
-		findings, err = c.Fleet.Findings(c.Expired)
+		findings, err = c.Services.Fleet.Findings(c.Services.Expired)
 	}
 	if err != nil {
 		return err
 	}
 	findings = c.Snapshot.Rules.Review(findings)
-	w := &c.Out
+	w := &c.Out.Writer
 	w.Array(len(findings))
 	for _, finding := range findings {
 		w.Map(10)
@@ -57,17 +58,17 @@ func gateReport(c *Client, r *gate.Request) error {
 	return nil
 }
 
-func gateScripts(c *Client, r *gate.Request) error {
-	c.Meter.Flush()
-	scripts := c.Budget.Summaries()
+func gateScripts(c *session.Session, r *gate.Request) error {
+	c.Scratch.Meter.Flush()
+	scripts := c.Services.Budget.Summaries()
 	wide, err := asksFleet(r)
 	if wide {
-		scripts, err = c.Fleet.Scripts(c.Expired)
+		scripts, err = c.Services.Fleet.Scripts(c.Services.Expired)
 	}
 	if err != nil {
 		return err
 	}
-	w := &c.Out
+	w := &c.Out.Writer
 	w.Array(len(scripts))
 	for _, script := range scripts {
 		w.Map(10)
@@ -85,12 +86,12 @@ func gateScripts(c *Client, r *gate.Request) error {
 	return nil
 }
 
-func gateFleet(c *Client, _ *gate.Request) error {
-	members, err := c.Fleet.Members(c.Expired)
+func gateFleet(c *session.Session, _ *gate.Request) error {
+	members, err := c.Services.Fleet.Members(c.Services.Expired)
 	if err != nil {
 		return err
 	}
-	w := &c.Out
+	w := &c.Out.Writer
 	w.Array(len(members))
 	for _, member := range members {
 		w.Map(5)
@@ -103,18 +104,18 @@ func gateFleet(c *Client, _ *gate.Request) error {
 	return nil
 }
 
-func gateKeys(c *Client, r *gate.Request) error {
+func gateKeys(c *session.Session, r *gate.Request) error {
 	var listed []keys.Key
 	var amount string
 	switch {
 	case catalog.Is(r.Args[1], "HOT"):
-		listed, amount = c.Keys.Hottest(time.Now()), "count"
+		listed, amount = c.Services.Keys.Hottest(time.Now()), "count"
 	case catalog.Is(r.Args[1], "BIG"):
-		listed, amount = c.Keys.Biggest(time.Now()), "bytes"
+		listed, amount = c.Services.Keys.Biggest(time.Now()), "bytes"
 	default:
 		return errs.Bad("the syntax is GATE.KEYS HOT or GATE.KEYS BIG")
 	}
-	w := &c.Out
+	w := &c.Out.Writer
 	w.Array(len(listed))
 	for _, key := range listed {
 		w.Map(4)

@@ -15,6 +15,7 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/session"
 )
 
 const (
@@ -22,9 +23,9 @@ const (
 	maxLen     = "slowlog-max-len"
 )
 
-func slowlog(c *Client, r *gate.Request) error {
-	w, args := &c.Out, r.Args
-	log := &c.Budget.Log
+func slowlog(c *session.Session, r *gate.Request) error {
+	w, args := &c.Out.Writer, r.Args
+	log := &c.Services.Budget.Log
 	switch sub := strings.ToUpper(string(args[1])); {
 	case sub == "LEN" && len(args) == 2:
 		w.Int(int64(len(log.Entries())))
@@ -79,9 +80,9 @@ func namesSlowlog(args [][]byte) bool {
 	return false
 }
 
-func configSlowlog(c *Client, r *gate.Request) error {
-	w, args := &c.Out, r.Args
-	log := &c.Budget.Log
+func configSlowlog(c *session.Session, r *gate.Request) error {
+	w, args := &c.Out.Writer, r.Args
+	log := &c.Services.Budget.Log
 	values := map[string]int64{slowerThan: log.Threshold().Microseconds(), maxLen: int64(log.MaxLen())}
 	mixed := errs.Bad("the slowlog-* settings are the sidecar's own; name others in a separate CONFIG command")
 	if catalog.Is(args[1], "GET") {

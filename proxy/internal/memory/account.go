@@ -10,10 +10,10 @@ const longestPause = 32 * time.Millisecond
 
 // Account is what one client holds in one direction. A nil Account counts nothing and allows everything.
 type Account struct {
-	budget *Budget
-	holder Holder
-	held   atomic.Int64
-	closed atomic.Bool
+	limiter *Limiter
+	holder  Holder
+	held    atomic.Int64
+	closed  atomic.Bool
 
 	// These are the budget's notes, under its lock: what the account held and had moved when it last looked, and since when.
 	size, progress int64
@@ -24,7 +24,7 @@ type Account struct {
 func (a *Account) Charge(n int) {
 	if a != nil && n != 0 {
 		a.held.Add(int64(n))
-		a.budget.used.Add(int64(n))
+		a.limiter.used.Add(int64(n))
 	}
 }
 
@@ -34,28 +34,28 @@ func (a *Account) Release(n int) {
 		return
 	}
 	a.Charge(-n)
-	if overdraft := &a.budget.overdraft; overdraft.Load() == a && a.held.Load() <= small {
+	if overdraft := &a.limiter.overdraft; overdraft.Load() == a && a.held.Load() <= small {
 		overdraft.CompareAndSwap(a, nil)
 	}
 }
 
 // Ample reports whether there is memory to spend on what is only a convenience.
-func (a *Account) Ample() bool { return a == nil || a.budget.used.Load() < a.budget.tight/2 }
+func (a *Account) Ample() bool { return a == nil || a.limiter.used.Load() < a.limiter.tight/2 }
 
 // Tight reports whether large buffers have stopped growing.
-func (a *Account) Tight() bool { return a != nil && a.budget.used.Load() >= a.budget.tight }
+func (a *Account) Tight() bool { return a != nil && a.limiter.used.Load() >= a.limiter.tight }
 
 // Fits reports whether a large buffer may grow by n bytes now. If not, stuck clients are dropped to make room.
 func (a *Account) Fits(n int) bool {
 	if a.hasRoom(n) {
 		return true
 	}
-	a.budget.relieve()
+	a.limiter.relieve()
 	return false
 }
 
 func (a *Account) hasRoom(n int) bool {
-	return a == nil || a.budget.used.Load()+int64(n) <= a.budget.tight
+	return a == nil || a.limiter.used.Load()+int64(n) <= a.limiter.tight
 }
 
 // Reserve waits until a large buffer may grow by n bytes, and charges them. It returns false after Close.
@@ -69,14 +69,14 @@ func (a *Account) Reserve(n int) bool {
 
 // Admit waits until the budget allows more input, and charges n bytes for it. It returns false after Close.
 func (a *Account) Admit(n int) bool {
-	if a != nil && a.budget.used.Load() >= a.budget.full && !a.await(a.admissible, false) {
+	if a != nil && a.limiter.used.Load() >= a.limiter.full && !a.await(a.admissible, false) {
 		return false
 	}
 	a.Charge(n)
 	return true
 }
 
-func (a *Account) admissible() bool { return a.budget.shared() < a.budget.full }
+func (a *Account) admissible() bool { return a.limiter.shared() < a.limiter.full }
 
 // await polls, since waiting is rare and a release must cost next to nothing.
 // A large buffer may take the overdraft from an account that is making little use of it.
@@ -85,12 +85,12 @@ func (a *Account) await(allowed func() bool, large bool) bool {
 		if a.closed.Load() {
 			return false
 		}
-		holder := a.budget.overdraft.Load()
+		holder := a.limiter.overdraft.Load()
 		available := holder == nil || holder == a || (large && holder.held.Load() < small)
-		if available && a.budget.overdraft.CompareAndSwap(holder, a) {
+		if available && a.limiter.overdraft.CompareAndSwap(holder, a) {
 			break
 		}
-		a.budget.relieve()
+		a.limiter.relieve()
 		time.Sleep(pause)
 	}
 	return true
@@ -102,7 +102,7 @@ func (a *Account) Close() {
 		return
 	}
 	a.closed.Store(true)
-	b := a.budget
+	b := a.limiter
 	b.overdraft.CompareAndSwap(a, nil)
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -1,4 +1,4 @@
-// Package memory is the one budget that every growing buffer charges.
+// Package memory is the one limit that every growing buffer charges.
 //
 // Buffers may take five eighths of the limit; the rest is for connections and for garbage that awaits
 // collection. Large buffers stop growing before that, so that small requests are served meanwhile.
@@ -29,8 +29,8 @@ type Holder interface {
 	Evict()
 }
 
-// Budget is the memory of one sidecar's buffers.
-type Budget struct {
+// Limiter is the memory of one sidecar's buffers.
+type Limiter struct {
 	// Past full, no more input is read. Past tight, no large buffer grows.
 	full, tight int64
 	used        atomic.Int64
@@ -44,17 +44,17 @@ type Budget struct {
 	leaving []*Account
 }
 
-// New returns the budget of a process that may use limit bytes.
-func New(limit int64) *Budget {
+// New returns the limiter of a process that may use limit bytes.
+func New(limit int64) *Limiter {
 	full := limit / 8 * 5
-	return &Budget{full: full, tight: full / 4 * 3, accounts: map[*Account]struct{}{}}
+	return &Limiter{full: full, tight: full / 4 * 3, accounts: map[*Account]struct{}{}}
 }
 
 // Used returns the bytes that buffers hold.
-func (b *Budget) Used() int64 { return b.used.Load() }
+func (b *Limiter) Used() int64 { return b.used.Load() }
 
 // shared is Used without the overdraft, which must not stop everyone else.
-func (b *Budget) shared() int64 {
+func (b *Limiter) shared() int64 {
 	if a := b.overdraft.Load(); a != nil {
 		return b.used.Load() - a.held.Load()
 	}
@@ -62,8 +62,8 @@ func (b *Budget) shared() int64 {
 }
 
 // Open returns a new account. One without a holder is never evicted.
-func (b *Budget) Open(holder Holder) *Account {
-	a := &Account{budget: b, holder: holder}
+func (b *Limiter) Open(holder Holder) *Account {
+	a := &Account{limiter: b, holder: holder}
 	if holder != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -73,7 +73,7 @@ func (b *Budget) Open(holder Holder) *Account {
 }
 
 // relieve drops stuck clients, the largest first, until a useful amount is on its way back.
-func (b *Budget) relieve() {
+func (b *Limiter) relieve() {
 	if !b.mu.TryLock() {
 		return
 	}
@@ -84,7 +84,7 @@ func (b *Budget) relieve() {
 	}
 }
 
-func (b *Budget) chooseVictims(now time.Time) (victims []*Account) {
+func (b *Limiter) chooseVictims(now time.Time) (victims []*Account) {
 	if now.Sub(b.lastLook) < lookEvery {
 		return nil
 	}
@@ -107,7 +107,7 @@ func (b *Budget) chooseVictims(now time.Time) (victims []*Account) {
 }
 
 // inTheWay returns the stuck accounts that are worth dropping, the largest first.
-func (b *Budget) inTheWay(now time.Time) (found []*Account) {
+func (b *Limiter) inTheWay(now time.Time) (found []*Account) {
 	var stuck []*Account
 	var together int64
 	for a := range b.accounts {

@@ -28,7 +28,7 @@ func (c *client) Progress() (int64, bool) {
 
 func (c *client) Evict() { c.evicted = true }
 
-func holding(b *Budget, size int) *client {
+func holding(b *Limiter, size int) *client {
 	c := &client{}
 	c.Account = b.Open(c)
 	c.Charge(size)
@@ -36,7 +36,7 @@ func holding(b *Budget, size int) *client {
 }
 
 // press asks for more than there is, for longer than a client may be stuck.
-func press(b *Budget) {
+func press(b *Limiter) {
 	for range 2 * StuckAfter / lookEvery {
 		b.Open(nil).Fits(limit)
 		time.Sleep(lookEvery)

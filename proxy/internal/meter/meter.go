@@ -24,8 +24,8 @@ type Meter struct {
 	quotas   quotaRuns
 }
 
-// Client is who sent a request.
-type Client struct {
+// Origin is who sent a request.
+type Origin struct {
 	User, Name string
 	Conn       net.Conn
 }
@@ -49,7 +49,7 @@ func (m *Meter) Outcome(plan *commands.Plan, outcome commands.Outcome) {
 }
 
 // Spend charges the time of a call to the script of r.
-func (m *Meter) Spend(r *gate.Request, timed *call.Call, by Client) {
+func (m *Meter) Spend(r *gate.Request, timed *call.Call, by Origin) {
 	if timed.Sharers == 0 || (timed.UserScript && timed.ScriptMissing()) {
 		return
 	}

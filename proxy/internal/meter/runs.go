@@ -34,16 +34,16 @@ func (r *commandRun) flush() {
 
 // scriptRun is n of the callers of one script call.
 type scriptRun struct {
-	account    *budget.Script
+	script     *budget.Script
 	series     *metrics.Command
 	took       time.Duration
 	sharers, n int
 }
 
-func (r *scriptRun) add(account *budget.Script, series *metrics.Command, took time.Duration, sharers int) {
-	if r.account != account || r.took != took || r.sharers != sharers {
+func (r *scriptRun) add(script *budget.Script, series *metrics.Command, took time.Duration, sharers int) {
+	if r.script != script || r.took != took || r.sharers != sharers {
 		r.flush()
-		*r = scriptRun{account: account, series: series, took: took, sharers: sharers}
+		*r = scriptRun{script: script, series: series, took: took, sharers: sharers}
 	}
 	r.n++
 }
@@ -51,7 +51,7 @@ func (r *scriptRun) add(account *budget.Script, series *metrics.Command, took ti
 func (r *scriptRun) flush() {
 	if r.n > 0 {
 		each := r.took / time.Duration(r.sharers)
-		r.account.Spend(each, r.n)
+		r.script.Spend(each, r.n)
 		r.series.InRedis.Observe(each, r.n)
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // SpendTransaction charges a transaction, which can only be timed whole: to its one command, or else to EXEC and its scripts.
-func (m *Meter) SpendTransaction(exec *registry.Entry, queued []gate.Request, whole *call.Call, by Client) {
+func (m *Meter) SpendTransaction(exec *registry.Entry, queued []gate.Request, whole *call.Call, by Origin) {
 	if whole.Sharers == 0 {
 		return
 	}

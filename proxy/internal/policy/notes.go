@@ -12,10 +12,10 @@ const BigValue = 1 << 20
 
 // Warn records a finding of a rule that has no setting.
 func (r *Rules) Warn(name string, u *Use, advice string) {
-	r.note(&rule{name: name, mode: config.Warn}, u, breach{key: u.firstKey(), advice: advice})
+	r.note(&rule{name: name, mode: config.Warn}, u, violation{key: u.firstKey(), advice: advice})
 }
 
-func (r *Rules) note(broken *rule, u *Use, b breach) {
+func (r *Rules) note(broken *rule, u *Use, b violation) {
 	if broken.on() {
 		_ = r.violate(broken, u, b) // Such a rule cannot deny.
 	}
@@ -24,23 +24,23 @@ func (r *Rules) note(broken *rule, u *Use, b breach) {
 // NoteUnsupported records a command that the sidecar itself refuses, during an audit.
 func (r *Rules) NoteUnsupported(u *Use, refusal error) {
 	if r.audit {
-		r.report.add(newFinding(finding.Unsupported, "unsupported", u, breach{advice: "send it to Redis directly: " + refusal.Error()}), true)
+		r.report.add(newFinding(finding.Unsupported, "unsupported", u, violation{advice: "send it to Redis directly: " + refusal.Error()}), true)
 	}
 }
 
 // NoteBig applies big_value.
 func (r *Rules) NoteBig(u *Use) {
-	r.note(&r.bigValue, u, breach{key: u.firstKey(), advice: "it moves 1 MiB or more at once, which holds up other clients; GATE.KEYS BIG names the key"})
+	r.note(&r.bigValue, u, violation{key: u.firstKey(), advice: "it moves 1 MiB or more at once, which holds up other clients; GATE.KEYS BIG names the key"})
 }
 
 // NoteSlow applies slow_command.
 func (r *Rules) NoteSlow(u *Use) {
-	r.note(&r.slowCommand, u, breach{key: u.firstKey(), advice: "it holds Redis for longer than budget.limit; work in pages, as with SSCAN, or see SLOWLOG GET"})
+	r.note(&r.slowCommand, u, violation{key: u.firstKey(), advice: "it holds Redis for longer than budget.limit; work in pages, as with SSCAN, or see SLOWLOG GET"})
 }
 
 // NoteUndeclared applies one_server to a script that HidesKeys.
 func (r *Rules) NoteUndeclared(u *Use) {
-	r.note(&r.oneServer, u, breach{key: u.firstKey(), advice: "this script names keys that it does not declare, which a cluster refuses; pass them as KEYS"})
+	r.note(&r.oneServer, u, violation{key: u.firstKey(), advice: "this script names keys that it does not declare, which a cluster refuses; pass them as KEYS"})
 }
 
 var (

@@ -55,10 +55,10 @@ type Use struct {
 	Client
 	// Cluster makes cross_slot refuse whatever its mode.
 	Cluster bool
-	// InTransaction is set after MULTI, and for WATCH. Anchor is then the transaction's first key, if it has one.
+	// InTransaction is set after MULTI, and for WATCH. FirstKey is then the transaction's first key, if it has one.
 	InTransaction bool
-	Anchor        []byte
-	Trail         *Trail
+	FirstKey      []byte
+	History       *History
 }
 
 func (u *Use) firstKey() []byte {
@@ -123,8 +123,8 @@ func New(cfg *config.Config, advise Adviser, report *Report) *Rules {
 // For returns the rules of the user that has this place in the config.
 func (r *Rules) For(user int) *Rules { return r.byUser[user] }
 
-// breach is how one use broke a rule.
-type breach struct {
+// violation is how one use broke a rule.
+type violation struct {
 	key []byte
 	// advice is for the report, and names no key. fix, if set, says the same to the client in its own terms.
 	cause, advice, fix string
@@ -133,7 +133,7 @@ type breach struct {
 }
 
 // violate records a broken rule, and returns the refusal if the use may not run.
-func (r *Rules) violate(broken *rule, u *Use, b breach) error {
+func (r *Rules) violate(broken *rule, u *Use, b violation) error {
 	exempt := false
 	for i := range broken.exemptions {
 		exempt = exempt || broken.exemptions[i].fits(u)
@@ -145,7 +145,7 @@ func (r *Rules) violate(broken *rule, u *Use, b breach) error {
 }
 
 // record reports whether the use is refused. earlier covers the keys of its transaction so far.
-func (r *Rules) record(broken *rule, u *Use, b breach, exempt bool, earlier []string) (refused bool) {
+func (r *Rules) record(broken *rule, u *Use, b violation, exempt bool, earlier []string) (refused bool) {
 	level := cmp.Or(b.level, finding.Warning)
 	switch {
 	case exempt:
@@ -164,7 +164,7 @@ func (r *Rules) record(broken *rule, u *Use, b breach, exempt bool, earlier []st
 	return refused
 }
 
-func newFinding(level finding.Level, rule string, u *Use, b breach) finding.Finding {
+func newFinding(level finding.Level, rule string, u *Use, b violation) finding.Finding {
 	kind := finding.Kind{Level: level, Rule: rule, Command: u.Command, Shape: finding.Shape(b.key), Who: u.Who, User: u.User}
 	return finding.Finding{Kind: kind, Fix: b.advice}
 }

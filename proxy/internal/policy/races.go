@@ -20,7 +20,7 @@ const (
 func (r *Rules) Follows(traits Traits) bool { return traits&reads != 0 && r.readModifyWrite.on() }
 
 // Saw notes the reply of a command that Follows accepts.
-func (r *Rules) Saw(t *Trail, command string, traits Traits, args [][]byte, reply resp.Raw, now time.Time) {
+func (r *Rules) Saw(t *History, command string, traits Traits, args [][]byte, reply resp.Raw, now time.Time) {
 	if len(reply) == 0 || reply.IsError() {
 		return
 	}
@@ -60,14 +60,14 @@ func classify(reply resp.Raw) found {
 	return foundText
 }
 
-// CheckTrail applies read_modify_write to a command that no WATCH protects.
-func (r *Rules) CheckTrail(u *Use, now time.Time) {
+// CheckHistory applies read_modify_write to a command that no WATCH protects.
+func (r *Rules) CheckHistory(u *Use, now time.Time) {
 	if u.Traits&writes == 0 || !r.readModifyWrite.on() {
 		return
 	}
 	for _, key := range u.Keys {
 		if advice, level := r.suspect(u, key, now); advice != "" {
-			r.note(&r.readModifyWrite, u, breach{key: key, advice: strings.ReplaceAll(advice, "NAME", nameFor(key)), level: level})
+			r.note(&r.readModifyWrite, u, violation{key: key, advice: strings.ReplaceAll(advice, "NAME", nameFor(key)), level: level})
 		}
 	}
 }
@@ -83,7 +83,7 @@ func (r *Rules) suspect(u *Use, key []byte, now time.Time) (advice string, level
 		return r.suspectParts(u, key, now)
 	}
 	shared, hash := r.report.shared, hashOf(key)
-	what, wasRead := u.Trail.take(shared, hash, now)
+	what, wasRead := u.History.take(shared, hash, now)
 	switch {
 	case u.Traits&Deletes != 0 && shared.lock(hash).CompareAndSwap(hash, 0):
 		return "use LOCK.ACQUIRE NAME token ttl and LOCK.RELEASE NAME token", finding.Race
@@ -134,7 +134,7 @@ func (r *Rules) suspectParts(u *Use, key []byte, now time.Time) (advice string, 
 		first = 3 + len(u.Args)%2
 	}
 	for i := first; i < min(len(u.Args), first+2*mostParts); i += 2 {
-		switch what, _ := u.Trail.take(r.report.shared, hashOfPart(key, u.Args[i]), now); what {
+		switch what, _ := u.History.take(r.report.shared, hashOfPart(key, u.Args[i]), now); what {
 		case foundScore:
 			return "use BOARD.ADD NAME member score or BOARD.INCR, or ZADD with GT or INCR", finding.Race
 		case foundNumber:

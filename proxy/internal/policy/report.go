@@ -18,7 +18,7 @@ const maxFindings = 1000
 type Report struct {
 	log     *slog.Logger
 	metrics *metrics.Metrics
-	shared  *sharedTrail
+	shared  *sharedHistory
 	// WouldRefuse counts the uses that only an audit let pass.
 	WouldRefuse atomic.Int64
 
@@ -33,7 +33,7 @@ type line struct {
 
 // NewReport returns an empty report, which also counts in the metrics and logs each new finding.
 func NewReport(log *slog.Logger, m *metrics.Metrics) *Report {
-	return &Report{log: log, metrics: m, shared: new(sharedTrail), findings: map[finding.Kind]*line{}}
+	return &Report{log: log, metrics: m, shared: new(sharedHistory), findings: map[finding.Kind]*line{}}
 }
 
 func (r *Report) count(f finding.Finding, refused bool) (action config.Mode) {

@@ -11,7 +11,7 @@ import (
 
 // span is what cross_slot keeps of a transaction that it may let pass.
 type span struct {
-	// crossed is set once it has a stray key, in another slot. Each further command is then a part of that breach.
+	// crossed is set once it has a stray key, in another slot. Each further command is then a part of that violation.
 	crossed bool
 	stray   []byte
 	globs   []string
@@ -30,8 +30,8 @@ func (r *Rules) CheckSlots(u *Use) error {
 		return nil
 	}
 	first, other := keys[0], keys[keyslot.Stray(keys)]
-	if u.Anchor != nil && keyslot.Of(u.Anchor) != keyslot.Of(first) {
-		first, other = u.Anchor, first
+	if u.FirstKey != nil && keyslot.Of(u.FirstKey) != keyslot.Of(first) {
+		first, other = u.FirstKey, first
 	}
 	crosses := keyslot.Of(first) != keyslot.Of(other)
 	mayPass := !u.Cluster && (r.audit || r.crossSlot.mode == config.Warn || r.crossSlot.exemptions != nil)
@@ -46,7 +46,7 @@ func (r *Rules) CheckSlots(u *Use) error {
 		first = tx.stray
 	}
 
-	b := breach{key: other, advice: "give the keys one hash tag, or send their commands apart"}
+	b := violation{key: other, advice: "give the keys one hash tag, or send their commands apart"}
 	if u.Cluster {
 		r.report.add(newFinding(finding.Unsupported, r.crossSlot.name, u, b), true)
 	} else if !r.record(&r.crossSlot, u, b, r.exemptsSpan(u, tx), tx.globs) {
@@ -60,10 +60,10 @@ func (r *Rules) CheckSlots(u *Use) error {
 
 // follow adds a command's keys to its transaction's span.
 func (r *Rules) follow(u *Use) *span {
-	if u.Anchor == nil || u.Trail.span == nil {
-		u.Trail.span = &span{rules: r, missed: make([]bool, len(r.crossSlot.exemptions))}
+	if u.FirstKey == nil || u.History.span == nil {
+		u.History.span = &span{rules: r, missed: make([]bool, len(r.crossSlot.exemptions))}
 	}
-	tx := u.Trail.span
+	tx := u.History.span
 	tx.globs = cover(tx.globs, u.Keys)
 	for i := range tx.missed {
 		tx.missed[i] = tx.missed[i] || !tx.rules.crossSlot.exemptions[i].covers(u.Keys)

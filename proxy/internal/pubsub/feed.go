@@ -27,7 +27,7 @@ type feeds struct {
 	// plain counts those, and sharded the shard channels of all feeds.
 	plain, sharded atomic.Int64
 	ending         atomic.Bool
-	pumps          sync.WaitGroup
+	relays         sync.WaitGroup
 }
 
 type feed struct {
@@ -42,7 +42,7 @@ type feed struct {
 	burst []byte
 }
 
-// question is the command before a mark, if there is one. Only the pump touches answered.
+// question is the command before a mark, if there is one. Only the relay touches answered.
 type question struct {
 	args     [][]byte
 	answered bool
@@ -70,14 +70,14 @@ func (fs *feeds) of(master string) (*feed, error) {
 		return f, nil
 	}
 	c := fs.conn
-	stream, err := c.Upstream.OpenStream(c.Expired, master, c.Mode, &c.Sender)
+	stream, err := c.Services.Upstream.OpenStream(c.Services.Expired, master, c.Identity.Mode, &c.Sender)
 	if err != nil {
 		return nil, err
 	}
-	stream.ChargeTo(c.Guard.OpenOutputAccount())
-	f := &feed{stream: stream, resp3: c.Mode.RESP3, marks: make(chan struct{}, 1)}
+	stream.ChargeTo(c.Wire.OpenOutputAccount())
+	f := &feed{stream: stream, resp3: c.Identity.Mode.RESP3, marks: make(chan struct{}, 1)}
 	fs.byMaster[master] = f
-	fs.pumps.Go(func() { fs.pump(f) })
+	fs.relays.Go(func() { fs.relay(f) })
 	return f, nil
 }
 
@@ -86,11 +86,11 @@ func (fs *feeds) close() {
 	for _, f := range fs.byMaster {
 		f.stream.Close()
 	}
-	fs.pumps.Wait()
+	fs.relays.Wait()
 }
 
-// pump passes a feed's frames on until it or the client ends.
-func (fs *feeds) pump(f *feed) {
+// relay passes a feed's frames on until it or the client ends.
+func (fs *feeds) relay(f *feed) {
 	defer close(f.marks)
 	defer f.stream.Release()
 	for {
@@ -112,7 +112,7 @@ func (fs *feeds) pump(f *feed) {
 func (fs *feeds) broken() {
 	if !fs.ending.Load() {
 		fs.conn.CountDrop("subscription")
-		fs.conn.Guard.Stop()
+		fs.conn.Wire.Stop()
 	}
 }
 
@@ -151,7 +151,7 @@ func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
 		asked.answered = true
 	}
 	if word := string(frame.Word()); word == "MOVED" || word == "ASK" {
-		if fs.conn.Current().Config.DropIn {
+		if fs.conn.Services.Current().Config.DropIn {
 			return fs.breakAfterBurst(f)
 		}
 		frame = resp.Error(errs.Unavailable("the channel's slot is moving").Error())
@@ -192,7 +192,7 @@ func (fs *feeds) recount(f *feed, kind []byte, channel resp.Raw, own int64) resp
 
 // mayHear applies the current users to a message, since a subscriber sends no command that a reload could refuse.
 func (fs *feeds) mayHear(subscribed []byte, isPattern bool) bool {
-	users := fs.conn.Current().Users
+	users := fs.conn.Services.Current().Users
 	user := users.Of(fs.conn.Shown().Login)
 	if user == nil {
 		return len(users) == 0

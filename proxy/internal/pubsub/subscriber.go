@@ -37,7 +37,7 @@ func (s *Subscriber) Plain(args [][]byte) error {
 	if s.feeds != nil && s.feeds.plain.Load() > 0 {
 		return s.tell(args, s.feeds.home)
 	}
-	home := s.Conn.Upstream.Owner(nil)
+	home := s.Conn.Services.Upstream.Owner(nil)
 	err := s.tell(args, home)
 	if s.feeds != nil {
 		s.feeds.home = home
@@ -47,7 +47,7 @@ func (s *Subscriber) Plain(args [][]byte) error {
 
 // Sharded runs SSUBSCRIBE and SUNSUBSCRIBE.
 func (s *Subscriber) Sharded(args [][]byte) error {
-	up := s.Conn.Upstream
+	up := s.Conn.Services.Upstream
 	if len(args) > 1 {
 		return s.tell(args, up.Owner(args[1]))
 	}
@@ -69,15 +69,15 @@ func (s *Subscriber) Sharded(args [][]byte) error {
 func (s *Subscriber) tell(args [][]byte, masters ...string) error {
 	c := s.Conn
 	if s.feeds == nil {
-		s.feeds = &feeds{conn: c, mailbox: c.OpenMailbox(), byMaster: map[string]*feed{}}
-		c.Subscribed.Store(true)
+		s.feeds = &feeds{conn: c, mailbox: c.Out.OpenMailbox(), byMaster: map[string]*feed{}}
+		c.Activity.Subscribed.Store(true)
 	}
 	if s.InExec {
-		c.HoldPushes()
+		c.Out.HoldPushes()
 		s.feeds.answers.begin()
 		defer func() { c.Out.Raw(s.feeds.answers.end()) }()
 	} else {
-		c.Send()
+		c.Out.Send()
 		defer s.EndIfIdle()
 	}
 	for _, master := range masters {
@@ -113,13 +113,13 @@ func (s *Subscriber) awaitMark(f *feed) (marked bool) {
 	select {
 	case _, marked = <-f.marks:
 		return marked
-	case <-c.Expired.Done():
+	case <-c.Services.Expired.Done():
 		return false
 	case <-time.After(promptMark):
 	}
-	ctx, cancel := context.WithCancel(c.Expired)
+	ctx, cancel := context.WithCancel(c.Services.Expired)
 	defer cancel()
-	defer c.Guard.Watch(cancel)()
+	defer c.Wire.Watch(cancel)()
 	select {
 	case _, marked = <-f.marks:
 	case <-ctx.Done():
@@ -133,7 +133,7 @@ func (s *Subscriber) CatchUp() bool {
 	if s.feeds == nil {
 		return true
 	}
-	s.Conn.Send()
+	s.Conn.Out.Send()
 	for _, f := range s.feeds.byMaster {
 		if !s.await(f, nil) {
 			return false
@@ -154,7 +154,7 @@ func (s *Subscriber) End() {
 	if s.feeds != nil {
 		s.feeds.close()
 		s.feeds = nil
-		s.Conn.Subscribed.Store(false)
-		s.Conn.CloseMailbox()
+		s.Conn.Activity.Subscribed.Store(false)
+		s.Conn.Out.CloseMailbox()
 	}
 }

@@ -106,7 +106,7 @@ func (r *Registry) addLocal(e *Entry) {
 	}
 }
 
-func own(command *commands.Command, accounts *budget.Budget) *Entry {
+func own(command *commands.Command, scripts *budget.Budget) *Entry {
 	origin := budget.Builtin
 	if command.Custom {
 		origin = budget.Custom
@@ -119,7 +119,7 @@ func own(command *commands.Command, accounts *budget.Budget) *Entry {
 		Facts:   Facts{Name: command.Name, Arity: command.Arity(), Flags: flags, Categories: CategoriesOf(command)},
 		Kind:    Own,
 		Command: command,
-		Account: accounts.Own(command.Name, origin, command.Budget),
+		Script:  scripts.Own(command.Name, origin, command.Budget),
 	}
 }
 

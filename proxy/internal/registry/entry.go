@@ -122,8 +122,8 @@ type Entry struct {
 	Grants []access.Grant
 	// Metrics counts the command, and ScriptMetrics its time inside Redis.
 	Metrics, ScriptMetrics *metrics.Command
-	// Account is where the time of an Own command goes.
-	Account *budget.Script
+	// Script is where the time of an Own command goes.
+	Script *budget.Script
 
 	subs map[string]*Entry
 	// partial is the local command that Takes some uses of this name.

@@ -25,7 +25,7 @@ func Wait(c *conn.Conn, r *gate.Request, inExec bool) error {
 	if err != nil {
 		return err
 	}
-	ctx := c.Expired
+	ctx := c.Services.Expired
 	if !inExec {
 		blocked, awake, done := c.Block()
 		defer done()
@@ -41,7 +41,7 @@ func Wait(c *conn.Conn, r *gate.Request, inExec bool) error {
 	case err != nil:
 		return err
 	default:
-		writeLeast(&c.Out, replies, len(numbers)-1)
+		writeLeast(&c.Out.Writer, replies, len(numbers)-1)
 	}
 	return nil
 }
@@ -65,15 +65,15 @@ func readNumbers(args [][]byte) (numbers []int64, err error) {
 func askAll(ctx context.Context, c *conn.Conn, frame []byte) ([]resp.Raw, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	counts := c.Upstream.Counts(ctx, &c.Sender)
-	defer c.AllowUnblock(func(withError bool) (bool, error) { return unblockAll(counts, withError) })()
+	counts := c.Services.Upstream.Counts(ctx, &c.Sender)
+	defer c.Activity.AllowUnblock(func(withError bool) (bool, error) { return unblockAll(counts, withError) })()
 	replies := make([]resp.Raw, len(counts))
 	var first error
 	var once sync.Once
 	var asking sync.WaitGroup
 	for i, count := range counts {
 		asking.Go(func() {
-			reply, err := count.Run(c.Mode, frame, c.Snapshot.Table.MarkerKey)
+			reply, err := count.Run(c.Identity.Mode, frame, c.Snapshot.Table.MarkerKey)
 			replies[i] = reply
 			if err != nil {
 				once.Do(func() { first = err })

@@ -22,14 +22,14 @@ type feed struct {
 }
 
 func newFeed(c *conn.Conn, broadcast bool) *feed {
-	f := &feed{conn: c, mailbox: c.OpenMailbox(), broadcast: broadcast}
-	f.user.Store(c.Account)
+	f := &feed{conn: c, mailbox: c.Out.OpenMailbox(), broadcast: broadcast}
+	f.user.Store(c.User)
 	return f
 }
 
 // Invalidate implements upstream.Cache.
 func (f *feed) Invalidate(push []byte) {
-	users := f.conn.Current().Users
+	users := f.conn.Services.Current().Users
 	user := users.Of(f.conn.Shown().Login)
 	if f.user.Swap(user) != user && f.broadcast { // The cache may hold keys of which nothing more will be said.
 		f.Flush()
@@ -87,5 +87,5 @@ func (f *feed) Abandon() {
 	}
 	f.Flush()
 	f.conn.CountDrop("tracking")
-	f.conn.Guard.Stop()
+	f.conn.Wire.Stop()
 }

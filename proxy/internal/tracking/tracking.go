@@ -54,7 +54,7 @@ func (t *Tracker) enable(asked options) error {
 	switch {
 	case c.Snapshot.Embedded():
 		return errs.Bad("the embedded store has no CLIENT TRACKING; use --upstream for a real Redis")
-	case !c.Mode.RESP3:
+	case !c.Identity.Mode.RESP3:
 		return errs.Bad("CLIENT TRACKING needs RESP3 through atomgate; send HELLO 3 first")
 	case next.prefixBytes() > maxPrefixBytes:
 		return errs.Bad("the prefixes of one connection may take at most 1 MiB")
@@ -63,9 +63,9 @@ func (t *Tracker) enable(asked options) error {
 	if !wasOn {
 		t.start(asked.broadcast)
 	}
-	c.HoldPushes()
+	c.Out.HoldPushes()
 	tracking := c.Sender.Tracking
-	if err := tracking.Enable(asked.command(), next.command(), asked.broadcast, c.Mode, &c.Sender); err != nil {
+	if err := tracking.Enable(asked.command(), next.command(), asked.broadcast, c.Identity.Mode, &c.Sender); err != nil {
 		if !wasOn {
 			t.End()
 		}
@@ -79,8 +79,8 @@ func (t *Tracker) enable(asked options) error {
 func (t *Tracker) start(broadcast bool) {
 	c := t.Conn
 	t.feed = newFeed(c, broadcast)
-	c.Sender.Tracking = c.Upstream.NewTracking(t.feed)
-	c.Tracking.Store(true)
+	c.Sender.Tracking = c.Services.Upstream.NewTracking(t.feed)
+	c.Activity.Tracking.Store(true)
 }
 
 // End turns tracking off.
@@ -91,8 +91,8 @@ func (t *Tracker) End() {
 	c := t.Conn
 	c.Sender.Tracking.Close()
 	c.Sender.Tracking = nil
-	c.Tracking.Store(false)
-	c.CloseMailbox()
+	c.Activity.Tracking.Store(false)
+	c.Out.CloseMailbox()
 	*t = Tracker{Conn: c}
 }
 
@@ -125,7 +125,7 @@ func (t *Tracker) Mark(r *gate.Request) {
 // Disown follows the reply of a read that blocked. That ran on an untracked connection, so it must not stay cached.
 func (t *Tracker) Disown(r *gate.Request) {
 	if t.On() && r.Plan.Call.ReadOnly && !t.broadcast {
-		t.Conn.HoldPushes()
+		t.Conn.Out.HoldPushes()
 		t.feed.invalidate(r.Plan.Keys)
 	}
 }
@@ -137,7 +137,7 @@ func (t *Tracker) CatchUp() bool {
 	if !t.On() {
 		return true
 	}
-	c.Send()
+	c.Out.Send()
 	for _, addr := range c.Sender.Tracking.Addrs() {
 		ping := call.Call{Frame: pingFrame, Addr: addr, ReadOnly: true, Ordinary: true}
 		c.Do(&ping, nil)
@@ -152,7 +152,7 @@ func (t *Tracker) CatchUp() bool {
 
 // Describe answers CLIENT TRACKINGINFO.
 func (t *Tracker) Describe() {
-	w := &t.Conn.Out
+	w := &t.Conn.Out.Writer
 	flags := []string{"off"}
 	if t.On() {
 		flags = append([]string{"on"}, t.words(t.caching)...)

@@ -68,7 +68,7 @@ func (t *Transaction) finish() {
 	t.End()
 	t.Subs.InExec = false
 	if t.Subs.Connected() {
-		t.Conn.Send() // Messages that were held go out before their subscriptions end.
+		t.Conn.Out.Send() // Messages that were held go out before their subscriptions end.
 		t.Subs.EndIfIdle()
 	}
 }
@@ -90,15 +90,15 @@ func (t *Transaction) admitAgain() error {
 // run reports whether Redis ran the transaction.
 func (t *Transaction) run(exec *gate.Request) (bool, error) {
 	c := t.Conn
-	c.HoldPushes()
+	c.Out.HoldPushes()
 	t.runAhead()
 	if c.Closing() {
 		return false, nil
 	}
 	p := t.assemble(exec)
 	p.answerLocal = t.answerLocal
-	c.Batch.Add(&p.Call)
-	defer c.Batch.Reset()
+	c.Scratch.Batch.Add(&p.Call)
+	defer c.Scratch.Batch.Reset()
 	c.SendBatch(t.session)
 	large, ok := c.Await()
 	if t.session != nil && p.Call.Outcome == call.NotRun {
@@ -116,7 +116,7 @@ func (t *Transaction) run(exec *gate.Request) (bool, error) {
 func (t *Transaction) assemble(exec *gate.Request) *Prepared {
 	p := &Prepared{exec: exec.Entry, queued: t.queued}
 	whole := &p.Call
-	*whole = call.Call{Transaction: &p.parts, Verbatim: true, ReadOnly: true, Key: t.anchor, Frame: make([]byte, 0, t.size)}
+	*whole = call.Call{Transaction: &p.parts, Verbatim: true, ReadOnly: true, Key: t.firstKey, Frame: make([]byte, 0, t.size)}
 	whole.Caching = exec.Plan.Call.Caching
 	var sent []*scripts.Script
 	for i := range p.queued {
@@ -149,7 +149,7 @@ func (t *Transaction) assemble(exec *gate.Request) *Prepared {
 
 // runAhead runs the AheadOfExec commands, and keeps their replies for their places.
 func (t *Transaction) runAhead() {
-	out := &t.Conn.Out
+	out := &t.Conn.Out.Writer
 	for i := range t.queued {
 		if r := &t.queued[i]; r.Entry.Has(registry.AheadOfExec) {
 			start := len(out.Buf)
@@ -178,7 +178,7 @@ func (t *Transaction) answerLocal(r *gate.Request) {
 func (p *Prepared) Answer(c *conn.Conn, large *upstream.LargeReply) bool {
 	n, replies := p.Call.Reply.Open()
 	if large == nil && (!p.Call.Reply.IsList() || n != p.parts.Queued) {
-		p.Call.WriteReply(&c.Out)
+		p.Call.WriteReply(&c.Out.Writer)
 		return false
 	}
 	c.Out.Array(len(p.queued))
@@ -192,7 +192,7 @@ func (p *Prepared) Answer(c *conn.Conn, large *upstream.LargeReply) bool {
 			part.Reply = part.Unwrap(replies.Next())
 			c.Answer(r, nil)
 		case part.Verbatim:
-			large.Copy(c.Write)
+			large.Copy(c.Out.Write)
 		default:
 			if element := large.Next(); element != nil {
 				part.Reply = part.Unwrap(element)
@@ -206,6 +206,6 @@ func (p *Prepared) Answer(c *conn.Conn, large *upstream.LargeReply) bool {
 	if large != nil {
 		c.Finish(large)
 	}
-	c.Meter.SpendTransaction(p.exec, p.queued, &p.Call, c.Client())
+	c.Scratch.Meter.SpendTransaction(p.exec, p.queued, &p.Call, c.Origin())
 	return true
 }

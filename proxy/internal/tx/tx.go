@@ -37,9 +37,9 @@ type Transaction struct {
 
 // state is what lasts from the first WATCH or MULTI until the transaction ends.
 type state struct {
-	phase  gate.Phase
-	anchor []byte
-	queued []gate.Request
+	phase    gate.Phase
+	firstKey []byte
+	queued   []gate.Request
 	// size is about the memory of the queue, and charged what the client's account holds for it.
 	size, charged int
 	// failed is set when a command could not be queued, and unwatched when a WATCH failed. EXEC then runs nothing.
@@ -51,7 +51,7 @@ type state struct {
 
 // State returns what the gate needs to know.
 func (t *Transaction) State() gate.Tx {
-	return gate.Tx{Phase: t.phase, Watching: t.session != nil, Anchor: t.anchor}
+	return gate.Tx{Phase: t.phase, Watching: t.session != nil, FirstKey: t.firstKey}
 }
 
 // End forgets the queued commands and the watched keys.
@@ -59,7 +59,7 @@ func (t *Transaction) End() {
 	if t.session != nil {
 		t.session.Close()
 	}
-	t.Conn.Guard.Memory.Release(t.charged)
+	t.Conn.Wire.Memory.Release(t.charged)
 	t.state = state{}
 }
 
@@ -73,7 +73,7 @@ func (t *Transaction) Refuse(r *gate.Request, refusal error) error {
 	case queuing:
 		t.failed = true
 		t.queued = nil
-		t.Conn.Guard.Memory.Release(t.charged)
+		t.Conn.Wire.Memory.Release(t.charged)
 		t.charged = 0
 	case r.Entry.Has(registry.Watches) && len(r.Args) > 1:
 		t.unwatched = true
@@ -81,9 +81,9 @@ func (t *Transaction) Refuse(r *gate.Request, refusal error) error {
 	return refusal
 }
 
-func (t *Transaction) anchorAt(key []byte) {
-	if t.anchor == nil {
-		t.anchor = bytes.Clone(key)
+func (t *Transaction) noteKey(key []byte) {
+	if t.firstKey == nil {
+		t.firstKey = bytes.Clone(key)
 	}
 }
 
@@ -114,12 +114,12 @@ func (t *Transaction) Watch(r *gate.Request) error {
 	}
 	c := t.Conn
 	if t.session == nil {
-		t.session = c.Upstream.NewSession(c.Expired)
+		t.session = c.Services.Upstream.NewSession(c.Services.Expired)
 	}
 	watch := &r.Plan.Call
 	watch.ReadOnly = true
 	c.Do(watch, t.session)
-	t.anchorAt(watch.Key)
+	t.noteKey(watch.Key)
 	if watch.Failed() {
 		t.unwatched = true
 		return watch.Err()
@@ -148,7 +148,7 @@ func (t *Transaction) Enqueue(r *gate.Request) error {
 		t.charge()
 		// The command must outlive the memory that it was read into. Its plan does not: EXEC admits it again.
 		t.queued = append(t.queued, gate.Request{Command: new(wire.Arena).Keep(r.Frame), ToldKeys: r.ToldKeys})
-		t.anchorAt(r.Plan.Call.Key)
+		t.noteKey(r.Plan.Call.Key)
 		t.local = t.local || r.Entry.Kind == registry.Local
 		t.unsubscribes = t.unsubscribes || r.Entry.Has(registry.Unsubscribes)
 	}
@@ -158,7 +158,7 @@ func (t *Transaction) Enqueue(r *gate.Request) error {
 
 // charge covers the queue, and the copy of it that EXEC sends.
 func (t *Transaction) charge() {
-	account := t.Conn.Guard.Memory
+	account := t.Conn.Wire.Memory
 	more := 2*t.size - t.charged
 	if t.size < largeQueue || !account.Reserve(more) { // That fails only for a client that has been cut off.
 		account.Charge(more)
@@ -172,7 +172,7 @@ func (t *Transaction) whyNotQueued(r *gate.Request) error {
 	switch {
 	case r.Plan.Wait != nil:
 		return r.Plan.Wait.InMulti
-	case namesNoSlot && c.Upstream.Cluster():
+	case namesNoSlot && c.Services.Upstream.Cluster():
 		return errs.Bad(e.Name + " goes to every master of the cluster, so it cannot be part of a transaction")
 	case e.Has(registry.AheadOfExec) && (t.Subs.Connected() || t.unsubscribes):
 		return errs.Bad(e.Name + " inside MULTI needs a connection that has no subscriptions yet, and must come before any UNSUBSCRIBE")

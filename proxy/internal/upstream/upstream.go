@@ -62,7 +62,7 @@ type Upstream struct {
 }
 
 // New returns an upstream that has not been dialled.
-func New(target *Target, log *slog.Logger, m *metrics.Metrics, buffers *memory.Budget, descriptors *socket.Descriptors) *Upstream {
+func New(target *Target, log *slog.Logger, m *metrics.Metrics, buffers *memory.Limiter, descriptors *socket.Descriptors) *Upstream {
 	u := &Upstream{
 		target: target, log: log, metrics: m, memory: buffers.Open(nil), descriptors: descriptors,
 		lookAgain: newSignal(), learnAgain: newSignal(), nodes: map[string]*node{},

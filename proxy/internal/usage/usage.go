@@ -1,4 +1,4 @@
-// Package usage keeps account of each user on this sidecar: connections, pace and failed logins. It outlives reloads.
+// Package usage counts what each user does on this sidecar: connections, pace and failed logins. It outlives reloads.
 package usage
 
 import (
@@ -22,25 +22,25 @@ const (
 	logFailuresEvery             = 10 * time.Second
 )
 
-// Ledger has the accounts.
-type Ledger struct {
+// Users has the counts of every user.
+type Users struct {
 	log     *slog.Logger
 	metrics *metrics.Metrics
 
-	mu       sync.Mutex
-	accounts map[string]*Account
+	mu     sync.Mutex
+	byName map[string]*User
 	// failures are those since the time of the last line in the log.
 	failures int
 	logged   time.Time
 }
 
-// NewLedger returns an empty one.
-func NewLedger(log *slog.Logger, m *metrics.Metrics) *Ledger {
-	return &Ledger{log: log, metrics: m, accounts: map[string]*Account{}}
+// NewUsers returns an empty one.
+func NewUsers(log *slog.Logger, m *metrics.Metrics) *Users {
+	return &Users{log: log, metrics: m, byName: map[string]*User{}}
 }
 
-// Account is one user's.
-type Account struct {
+// User is the counts of one user.
+type User struct {
 	// Commands counts what it has sent.
 	Commands prometheus.Counter
 
@@ -53,50 +53,50 @@ type Account struct {
 
 var start = time.Now()
 
-// Of returns the account of a user of the config.
-func (l *Ledger) Of(user string) *Account {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.accounts[user] == nil {
-		m := l.metrics.Users
-		l.accounts[user] = &Account{
+// Of returns the counts of a user of the config.
+func (u *Users) Of(user string) *User {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.byName[user] == nil {
+		m := u.metrics.Users
+		u.byName[user] = &User{
 			Commands: m.Commands.WithLabelValues(user), gauge: m.Clients.WithLabelValues(user),
 			slowed: m.Slowed.WithLabelValues(user), rejected: m.Rejected.WithLabelValues(user),
 		}
 		m.FailedLogins.WithLabelValues(user)
 	}
-	return l.accounts[user]
+	return u.byName[user]
 }
 
 // Join counts a connection, unless the user has that many. 0 is no limit.
-func (a *Account) Join(most int64) bool {
+func (u *User) Join(most int64) bool {
 	for {
-		clients := a.clients.Load()
+		clients := u.clients.Load()
 		if most > 0 && clients >= most {
-			a.rejected.Inc()
+			u.rejected.Inc()
 			return false
 		}
-		if a.clients.CompareAndSwap(clients, clients+1) {
-			a.gauge.Inc()
+		if u.clients.CompareAndSwap(clients, clients+1) {
+			u.gauge.Inc()
 			return true
 		}
 	}
 }
 
 // Leave undoes Join.
-func (a *Account) Leave() {
-	a.clients.Add(-1)
-	a.gauge.Dec()
+func (u *User) Leave() {
+	u.clients.Add(-1)
+	u.gauge.Dec()
 }
 
 // Reserve takes one command's turn at a rate, and returns how long that must wait. A now that is a little old does no harm.
-func (a *Account) Reserve(perSecond int64, now time.Time) time.Duration {
+func (u *User) Reserve(perSecond int64, now time.Time) time.Duration {
 	gap := int64(time.Second) / perSecond
 	elapsed := int64(now.Sub(start))
 	for {
-		paid := a.paidUntil.Load()
+		paid := u.paidUntil.Load()
 		next := max(paid, elapsed) + gap
-		if !a.paidUntil.CompareAndSwap(paid, next) {
+		if !u.paidUntil.CompareAndSwap(paid, next) {
 			continue
 		}
 		if time.Duration(next-elapsed) < burst+leastPause {
@@ -107,22 +107,22 @@ func (a *Account) Reserve(perSecond int64, now time.Time) time.Duration {
 }
 
 // Slowed counts a wait that Reserve asked for.
-func (a *Account) Slowed(wait time.Duration) { a.slowed.Add(wait.Seconds()) }
+func (u *User) Slowed(wait time.Duration) { u.slowed.Add(wait.Seconds()) }
 
 // Failed records a connection's nth failed login, from 1, and returns how long its refusal must wait.
 // user is "" unless the config has that name, since anything else may be a password.
-func (l *Ledger) Failed(user, client string, nth int) time.Duration {
+func (u *Users) Failed(user, client string, nth int) time.Duration {
 	if user == "" {
 		user = "(unknown)"
 	}
-	l.metrics.Users.FailedLogins.WithLabelValues(user).Inc()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.failures++
-	if time.Since(l.logged) >= logFailuresEvery {
-		l.log.Warn("a login failed", "user", user, "client", client, "failures_since_last_logged", l.failures)
-		l.failures = 0
-		l.logged = time.Now()
+	u.metrics.Users.FailedLogins.WithLabelValues(user).Inc()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.failures++
+	if time.Since(u.logged) >= logFailuresEvery {
+		u.log.Warn("a login failed", "user", user, "client", client, "failures_since_last_logged", u.failures)
+		u.failures = 0
+		u.logged = time.Now()
 	}
 	return min(firstPenalty<<min(nth-1, 8), longestPenalty)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func TestPaceAllowsABurstAndThenTheRate(t *testing.T) {
-	account := NewLedger(slog.New(slog.DiscardHandler), metrics.New("")).Of("app")
+	account := NewUsers(slog.New(slog.DiscardHandler), metrics.New("")).Of("app")
 	// Far from the real clock, which then only adds the same to every wait.
 	const ahead = 1000 * time.Hour
 	now := time.Now().Add(ahead)
@@ -30,7 +30,7 @@ func TestPaceAllowsABurstAndThenTheRate(t *testing.T) {
 }
 
 func TestFailedLoginsWaitLongerEachTime(t *testing.T) {
-	ledger := NewLedger(slog.New(slog.DiscardHandler), metrics.New(""))
+	ledger := NewUsers(slog.New(slog.DiscardHandler), metrics.New(""))
 	for nth, want := range map[int]time.Duration{1: 100 * time.Millisecond, 3: 400 * time.Millisecond, 1000: 2 * time.Second} {
 		if got := ledger.Failed("", "", nth); got != want {
 			t.Errorf("failure %d waits %v, want %v", nth, got, want)

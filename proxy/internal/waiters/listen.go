@@ -29,7 +29,7 @@ func (r *Room) Listen(ctx context.Context) {
 		clear(r.stale)
 		for channel := range r.wanted {
 			r.stale[channel] = true
-			nudge(r.changed)
+			signal(r.changed)
 		}
 		r.mu.Unlock()
 	}

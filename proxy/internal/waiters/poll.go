@@ -38,7 +38,7 @@ func (r *Room) Poll(ctx context.Context) {
 			}
 			mode := upstream.Mode{DB: db}
 			if !r.up.Cluster() {
-				waiters = r.sift(mode, waiters)
+				waiters = r.dropHeld(mode, waiters)
 			}
 			r.askEach(mode, waiters)
 		}
@@ -47,7 +47,7 @@ func (r *Room) Poll(ctx context.Context) {
 
 func wakeAll(waiters []*waiter) {
 	for _, w := range waiters {
-		nudge(w.wake)
+		signal(w.wake)
 	}
 }
 
@@ -62,8 +62,8 @@ func (r *Room) watchers() map[int][]*waiter {
 	return byDB
 }
 
-// sift leaves out the waiters of which one EXISTS shows that all their keys are still held.
-func (r *Room) sift(mode upstream.Mode, waiters []*waiter) (unsure []*waiter) {
+// dropHeld leaves out the waiters of which one EXISTS shows that all their keys are still held.
+func (r *Room) dropHeld(mode upstream.Mode, waiters []*waiter) (unsure []*waiter) {
 	waiters = slices.DeleteFunc(waiters, func(w *waiter) bool {
 		if !w.lookout.ByKey {
 			unsure = append(unsure, w)
@@ -97,7 +97,7 @@ func (r *Room) askEach(mode upstream.Mode, waiters []*waiter) {
 	for i, w := range waiters {
 		// After a failure it is for the waiter's own try to sit out a stall, or to give its error.
 		if !w.lookout.Busy(calls[i]) {
-			nudge(w.wake)
+			signal(w.wake)
 		}
 	}
 }

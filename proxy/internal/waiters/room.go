@@ -54,7 +54,7 @@ func NewRoom(up *upstream.Upstream, m *metrics.Metrics) *Room {
 	}
 }
 
-func nudge(c chan struct{}) {
+func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
@@ -92,7 +92,7 @@ func (w *waiter) stay(attempt commands.Attempt) (first bool) {
 	if !r.wanted[w.channel] {
 		r.wanted[w.channel] = true
 		r.stale[w.channel] = true
-		nudge(r.changed)
+		signal(r.changed)
 	}
 	if w.ticket == 0 && attempt.Ticket != 0 {
 		w.ticket = attempt.Ticket
@@ -131,7 +131,7 @@ func (w *waiter) wakeOthers(most int64) {
 			return
 		}
 		if other != w && other.db == w.db {
-			nudge(other.wake)
+			signal(other.wake)
 			most--
 		}
 	}
@@ -148,7 +148,7 @@ func (w *waiter) leave(spare int64) {
 	w.wakeOthers(spare)
 	queue := slices.DeleteFunc(r.queues[w.channel], func(other *waiter) bool {
 		if other.token == w.token {
-			nudge(other.wake)
+			signal(other.wake)
 		}
 		return other == w
 	})
@@ -160,7 +160,7 @@ func (w *waiter) leave(spare int64) {
 	if r.wanted[w.channel] {
 		delete(r.wanted, w.channel)
 		r.stale[w.channel] = true
-		nudge(r.changed)
+		signal(r.changed)
 	}
 }
 
@@ -177,5 +177,5 @@ func firsts(queue []*waiter, yield func(*waiter)) {
 }
 
 func (r *Room) wakeFirst(channel string) {
-	firsts(r.queues[channel], func(w *waiter) { nudge(w.wake) })
+	firsts(r.queues[channel], func(w *waiter) { signal(w.wake) })
 }

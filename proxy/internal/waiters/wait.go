@@ -22,14 +22,14 @@ import (
 // leaveWithin is how long a reply waits for Redis to drop the waiter. A stalled one does so later, or takes it for dead.
 const leaveWithin = 100 * time.Millisecond
 
-// Client is one connection's use of a Room.
-type Client struct{ renewals renewals }
+// Waits is one connection's use of a Room.
+type Waits struct{ renewals renewals }
 
-// NewClient returns a client that must be ended.
-func NewClient(room *Room) *Client { return &Client{renewals: renewals{room: room}} }
+// NewWaits returns a client that must be ended.
+func NewWaits(room *Room) *Waits { return &Waits{renewals: renewals{room: room}} }
 
 // End stops all renewals.
-func (c *Client) End() { c.renewals.end() }
+func (c *Waits) End() { c.renewals.end() }
 
 // wait is one request that waits for its turn, for replicas, or both.
 type wait struct {
@@ -41,7 +41,7 @@ type wait struct {
 }
 
 // Run answers a request that has a Plan.Wait.
-func (c *Client) Run(client *conn.Conn, r *gate.Request) error {
+func (c *Waits) Run(client *conn.Conn, r *gate.Request) error {
 	w := wait{Wait: r.Plan.Wait, conn: client, request: r}
 	if w.Renewal > 0 {
 		if err := c.renewals.admit(); err != nil {
@@ -53,9 +53,9 @@ func (c *Client) Run(client *conn.Conn, r *gate.Request) error {
 		return err
 	}
 	if fence := w.Read(last.Reply).Fence; fence > 0 && w.Renewal > 0 {
-		c.renewals.start(w.Wait, client.Mode.DB, fence, w.sent)
+		c.renewals.start(w.Wait, client.Identity.Mode.DB, fence, w.sent)
 	}
-	client.Upstream.NoteWrite(&client.Sender, last.Key)
+	client.Services.Upstream.NoteWrite(&client.Sender, last.Key)
 	r.Plan.Call = last
 	client.Reply(r)
 	return nil
@@ -84,19 +84,19 @@ func (w *wait) run(room *Room) (last call.Call, err error) {
 
 // queue takes a place, and keeps it until a try wins, the time is up or ctx ends.
 func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
-	w.conn.Metrics.LockWaiters.Inc()
-	defer w.conn.Metrics.LockWaiters.Dec()
+	w.conn.Services.Metrics.LockWaiters.Inc()
+	defer w.conn.Services.Metrics.LockWaiters.Dec()
 	ctx, cancel := context.WithTimeout(ctx, w.Timeout)
 	defer cancel()
-	defer context.AfterFunc(w.conn.Draining, cancel)()
+	defer context.AfterFunc(w.conn.Services.Draining, cancel)()
 	var unblockedWithError atomic.Bool
-	defer w.conn.AllowUnblock(func(withError bool) (bool, error) {
+	defer w.conn.Activity.AllowUnblock(func(withError bool) (bool, error) {
 		unblockedWithError.Store(withError)
 		cancel()
 		return true, nil
 	})()
 
-	waiter := room.join(w.conn.Mode.DB, w.Wait)
+	waiter := room.join(w.conn.Identity.Mode.DB, w.Wait)
 	last, gaveUp, err := w.tryInTurn(ctx, waiter)
 	result := w.Read(last.Reply)
 	waiter.leave(result.Spare)
@@ -105,7 +105,7 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 	}
 	switch {
 	case !gaveUp:
-	case w.conn.Draining.Err() != nil:
+	case w.conn.Services.Draining.Err() != nil:
 		err = errs.Unavailable("atomgate is shutting down")
 	case unblockedWithError.Load():
 		err = errs.ErrUnblocked
@@ -149,7 +149,7 @@ func (w *wait) tryInTurn(ctx context.Context, waiter *waiter) (last call.Call, g
 
 // leave gives up the place in Redis.
 func (w *wait) leave(id string) {
-	up, mode, leave := w.conn.Upstream, w.conn.Mode, w.Leave(id)
+	up, mode, leave := w.conn.Services.Upstream, w.conn.Identity.Mode, w.Leave(id)
 	left := make(chan struct{})
 	up.Go(func() {
 		defer close(left)
@@ -174,24 +174,24 @@ func (w *wait) try(ctx context.Context, next call.Call) (call.Call, error) {
 	next.Timed = true
 	w.sent = time.Now()
 	if w.Replicas == 0 {
-		c.Upstream.DoPatiently(ctx, c.Mode, &next)
-		c.Meter.Spend(w.request, &next, c.Client())
+		c.Services.Upstream.DoPatiently(ctx, c.Identity.Mode, &next)
+		c.Scratch.Meter.Spend(w.request, &next, c.Origin())
 		return next, nil
 	}
 	// Redis's WAIT counts only the writes of its own connection, so both go over one that is not shared.
-	session := c.Upstream.NewSession(c.Expired)
+	session := c.Services.Upstream.NewSession(c.Services.Expired)
 	defer session.Close()
-	session.DoPatiently(ctx, c.Mode, &next)
-	c.Meter.Spend(w.request, &next, c.Client())
+	session.DoPatiently(ctx, c.Identity.Mode, &next)
+	c.Scratch.Meter.Spend(w.request, &next, c.Origin())
 	result := w.Read(next.Reply)
 	if !result.Wrote {
 		return next, nil
 	}
 	// Half the timeout leaves the rest for the reply, and for giving up.
-	limit := strconv.FormatInt(units.Millis(c.Upstream.Timeout()/2), 10)
+	limit := strconv.FormatInt(units.Millis(c.Services.Upstream.Timeout()/2), 10)
 	confirm := call.Call{Frame: resp.Command("WAIT", strconv.FormatInt(w.Replicas, 10), limit), ReadOnly: true}
 	session.Pin()
-	session.Do(c.Mode, &confirm)
+	session.Do(c.Identity.Mode, &confirm)
 	confirmed := confirm.Reply.Int()
 	if confirmed >= w.Replicas {
 		return next, w.checkStillHeld(result.Fence)
@@ -216,7 +216,7 @@ func (w *wait) checkStillHeld(fence int64) error {
 	}
 	again := w.Reacquire
 	w.sent = time.Now()
-	w.conn.Upstream.Do(w.conn.Mode, &again)
+	w.conn.Services.Upstream.Do(w.conn.Identity.Mode, &again)
 	cause := "the ttl passed before the replicas confirmed the " + w.Noun
 	switch attempt := w.Read(again.Reply); {
 	case attempt.Fence == fence:
@@ -230,7 +230,7 @@ func (w *wait) checkStillHeld(fence int64) error {
 // abandon gives up a hold that its caller will not be told about, and returns what is then true.
 func (w *wait) abandon(cause string) error {
 	release := w.Abandon
-	w.conn.Upstream.Do(w.conn.Mode, &release)
+	w.conn.Services.Upstream.Do(w.conn.Identity.Mode, &release)
 	if release.Failed() || release.Reply.Int() < 0 {
 		return errs.Uncertain(cause + ", and this token may still hold the " + w.Noun)
 	}

@@ -12,7 +12,7 @@ type Arena struct {
 	words [][]byte
 }
 
-// Keep copies a frame that a Guard has checked, and splits it into its words.
+// Keep copies a frame that a Conn has checked, and splits it into its words.
 func (a *Arena) Keep(frame []byte) Command {
 	// Growing by append would keep each outgrown copy alive, through the commands that lie in it.
 	if len(frame) > cap(a.bytes)-len(a.bytes) {

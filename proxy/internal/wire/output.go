@@ -17,23 +17,23 @@ const (
 	idleBacklog = 16 << 20
 	// readerPause is how long a client may take nothing and still count as reading.
 	readerPause = 20 * time.Millisecond
-	// farewell bounds the wait for a client that has stopped taking its last replies.
-	farewell = 5 * time.Second
+	// closingWait bounds the wait for a client that has stopped taking its last replies.
+	closingWait = 5 * time.Second
 )
 
 // Reply writes replies at the client's pace. It runs ahead of a client that has more to send and is not
 // reading, so a client can write any number of commands before it reads. Only the client's goroutine calls it.
-func (g *Guard) Reply(p []byte) error { return g.send(p, false) }
+func (c *Conn) Reply(p []byte) error { return c.send(p, false) }
 
 // Push writes from any goroutine, as far ahead of the client as the limits allow: Redis cuts off a subscriber that is slow.
-func (g *Guard) Push(p []byte) error { return g.send(p, true) }
+func (c *Conn) Push(p []byte) error { return c.send(p, true) }
 
-func (g *Guard) send(p []byte, eager bool) error {
+func (c *Conn) send(p []byte, eager bool) error {
 	for piece := range slices.Chunk(p, maxPiece) {
-		if g.spool.held.Load() >= min(pacedBacklog, g.maxOutput.Load()) {
-			g.awaitRoom(len(piece), eager)
+		if c.spool.held.Load() >= min(pacedBacklog, c.maxOutput.Load()) {
+			c.awaitRoom(len(piece), eager)
 		}
-		if _, err := g.Conn.Write(piece); err != nil {
+		if _, err := c.Conn.Write(piece); err != nil {
 			return err
 		}
 	}
@@ -41,70 +41,70 @@ func (g *Guard) send(p []byte, eager bool) error {
 }
 
 // awaitRoom returns when n more bytes may join the backlog, or the connection has failed.
-func (g *Guard) awaitRoom(n int, eager bool) {
-	g.pacing.Store(true)
-	defer g.pacing.Store(false)
-	account := g.spool.account
+func (c *Conn) awaitRoom(n int, eager bool) {
+	c.pacing.Store(true)
+	defer c.pacing.Store(false)
+	account := c.spool.account
 	for {
-		held, limit := g.spool.held.Load(), g.maxOutput.Load()
+		held, limit := c.spool.held.Load(), c.maxOutput.Load()
 		if held < min(pacedBacklog, limit) {
 			return
 		}
-		still := g.stillFor()
+		still := c.stillFor()
 		paused := still >= readerPause
-		needed := eager || (paused && g.hasMoreToSend())
+		needed := eager || (paused && c.hasMoreToSend())
 		convenient := paused && held < idleBacklog && account.Ample()
 		allowed := held+int64(n) <= limit
 		switch {
 		case allowed && (convenient || needed && account.Fits(n)):
 			return
 		case !allowed && needed && still >= memory.StuckAfter:
-			g.EvictFor("max_client_output")
+			c.EvictFor("max_client_output")
 		}
-		if !g.spool.awaitMove(time.After(readerPause)) {
+		if !c.spool.awaitMove(time.After(readerPause)) {
 			return
 		}
 	}
 }
 
 // stillFor returns how long the client has been seen to take nothing.
-func (g *Guard) stillFor() time.Duration {
-	if taken := g.spool.taken(); taken != g.lastTaken || g.stillSince.IsZero() {
-		g.lastTaken = taken
-		g.stillSince = time.Now()
+func (c *Conn) stillFor() time.Duration {
+	if taken := c.spool.taken(); taken != c.lastTaken || c.stillSince.IsZero() {
+		c.lastTaken = taken
+		c.stillSince = time.Now()
 	}
-	return time.Since(g.stillSince)
+	return time.Since(c.stillSince)
 }
 
 // hasMoreToSend reports whether waiting for the client to read could be waiting for ever.
-func (g *Guard) hasMoreToSend() bool {
-	return g.input.unread() > 0 || g.stopped.Load() || !g.spool.Quiet()
+func (c *Conn) hasMoreToSend() bool {
+	return c.input.unread() > 0 || c.stopped.Load() || !c.spool.Quiet()
 }
 
 // OpenOutputAccount returns a new account for memory that is held until the client reads. The caller closes it.
-func (g *Guard) OpenOutputAccount() *memory.Account { return g.budget.Open(backlogHolder{g}) }
+func (c *Conn) OpenOutputAccount() *memory.Account { return c.limiter.Open(backlogHolder{c}) }
 
 // backlogHolder is the client as the holder of its unread replies.
-type backlogHolder struct{ *Guard }
+type backlogHolder struct{ *Conn }
 
 func (h backlogHolder) Progress() (int64, bool) { return h.spool.taken(), h.spool.held.Load() > 0 }
 
-// part lets the client have its last replies. Closing a socket that has unread
+// linger lets the client have its last replies. Closing a socket that has unread
 // input resets it, and the client would lose them, so that input is read and dropped.
-func (g *Guard) part() {
-	socket := g.spool.Conn.Conn
-	_ = socket.SetDeadline(time.Now().Add(farewell))
+func (c *Conn) linger() {
+	socket := c.spool.Conn.Conn
+	_ = socket.SetDeadline(time.Now().Add(closingWait))
 	var dropping sync.WaitGroup
 	dropping.Go(func() { _, _ = io.Copy(io.Discard, socket) })
-	for g.spool.awaitMove(nil) {
-		_ = socket.SetDeadline(time.Now().Add(farewell))
+	for c.spool.awaitMove(nil) {
+		_ = socket.SetDeadline(time.Now().Add(closingWait))
 	}
-	if secured, ok := g.Conn.(*tls.Conn); ok {
+	if secured, ok := c.Conn.(*tls.Conn); ok {
 		_ = secured.CloseWrite()
 	}
 	if half, ok := socket.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite()
 	}
-	_ = socket.SetReadDeadline(time.Now().Add(farewell / 20))
+	_ = socket.SetReadDeadline(time.Now().Add(closingWait / 20))
 	dropping.Wait()
 }

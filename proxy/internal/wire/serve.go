@@ -13,11 +13,11 @@ type Command struct {
 }
 
 // Serve runs each connection on a goroutine of its own, and calls closed at its end. The listener
-// must give a *Guard for each. When it reports net.ErrClosed, Serve closes them all and returns.
-func Serve(listener net.Listener, closed func(*Guard)) {
+// must give a *Conn for each. When it reports net.ErrClosed, Serve closes them all and returns.
+func Serve(listener net.Listener, closed func(*Conn)) {
 	handle := func(conn redcon.Conn, command redcon.Command) {
-		conn.NetConn().(*Guard).Peer.Handle(Command{Frame: command.Raw, Args: command.Args})
+		conn.NetConn().(*Conn).Peer.Handle(Command{Frame: command.Raw, Args: command.Args})
 	}
 	// redcon returns on nothing but a closed listener, and then with no error.
-	_ = redcon.Serve(listener, handle, nil, func(conn redcon.Conn, _ error) { closed(conn.NetConn().(*Guard)) })
+	_ = redcon.Serve(listener, handle, nil, func(conn redcon.Conn, _ error) { closed(conn.NetConn().(*Conn)) })
 }

@@ -12,10 +12,10 @@ import (
 
 func TestLastRepliesWaitForAClientThatKeepsReading(t *testing.T) {
 	const pieces = 8
-	for pause, want := range map[time.Duration]int{farewell / 2: pieces, 2 * farewell: 0} {
+	for pause, want := range map[time.Duration]int{closingWait / 2: pieces, 2 * closingWait: 0} {
 		synctest.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()
-			guard := NewGuard(near, nil, memory.New(1<<30))
+			guard := NewConn(near, nil, memory.New(1<<30))
 			guard.Peer = &recorder{}
 			if _, err := guard.spool.Write(make([]byte, pieces*maxPiece)); err != nil {
 				t.Fatal(err)

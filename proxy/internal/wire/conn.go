@@ -2,7 +2,7 @@
 //
 // redcon trusts its input: it panics or spins on absurd lengths, has no limits,
 // parses a command again for each piece that arrives, and keeps grown buffers.
-// A Guard hands it only whole, checked frames that fit its first buffer.
+// A Conn hands it only whole, checked frames that fit its first buffer.
 // Pipelines go past its parser, whose allocations were a sixth of their cost.
 package wire
 
@@ -26,7 +26,7 @@ const (
 	largeFrame = 1 << 20
 )
 
-// Peer is the client behind a Guard. Its methods are called on redcon's goroutine for the connection.
+// Peer is the client behind a Conn. Its methods are called on redcon's goroutine for the connection.
 type Peer interface {
 	// Handle takes a command whose memory lasts until the next Flush.
 	Handle(Command)
@@ -40,15 +40,15 @@ type Peer interface {
 	Evicted(reason string)
 }
 
-// Guard is a client's connection as redcon sees it.
-type Guard struct {
+// Conn is a client's connection as redcon sees it.
+type Conn struct {
 	net.Conn
 	// Peer must be set before the first Read.
 	Peer Peer
 	// Memory is the account of the client's requests and of the work on them.
 	Memory *memory.Account
 
-	budget     *memory.Budget
+	limiter    *memory.Limiter
 	input      input
 	framer     framer
 	maxRequest int
@@ -69,83 +69,83 @@ type Guard struct {
 	stopped, evicted atomic.Bool
 }
 
-// NewGuard wraps conn, in TLS if secure is set.
-func NewGuard(conn net.Conn, secure *tls.Config, budget *memory.Budget) *Guard {
-	g := &Guard{budget: budget, spool: NewSpool(conn)}
-	g.Memory = budget.Open(g)
-	g.input.account = g.Memory
-	g.spool.account = g.OpenOutputAccount()
-	g.Conn = g.spool
+// NewConn wraps conn, in TLS if secure is set.
+func NewConn(conn net.Conn, secure *tls.Config, limiter *memory.Limiter) *Conn {
+	c := &Conn{limiter: limiter, spool: NewSpool(conn)}
+	c.Memory = limiter.Open(c)
+	c.input.account = c.Memory
+	c.spool.account = c.OpenOutputAccount()
+	c.Conn = c.spool
 	if secure != nil {
-		g.Conn = tls.Server(g.spool, secure)
+		c.Conn = tls.Server(c.spool, secure)
 	}
-	return g
+	return c
 }
 
 // SetLimits bounds one command, and the replies that are left unread.
-func (g *Guard) SetLimits(maxRequest, maxOutput int) {
-	g.maxRequest = maxRequest
-	g.maxOutput.Store(int64(maxOutput))
+func (c *Conn) SetLimits(maxRequest, maxOutput int) {
+	c.maxRequest = maxRequest
+	c.maxOutput.Store(int64(maxOutput))
 }
 
 // Write is redcon's, which flushes an empty buffer after each command. Replies go through Reply.
-func (g *Guard) Write(p []byte) (int, error) { return len(p), g.Reply(p) }
+func (c *Conn) Write(p []byte) (int, error) { return len(p), c.Reply(p) }
 
 // Stop makes the connection end once the commands already received are answered. Any goroutine may call it.
-func (g *Guard) Stop() {
-	g.stopped.Store(true)
-	_ = g.SetReadDeadline(time.Unix(1, 0))
+func (c *Conn) Stop() {
+	c.stopped.Store(true)
+	_ = c.SetReadDeadline(time.Unix(1, 0))
 }
 
 // Cut closes the connection at once. Any goroutine may call it.
-func (g *Guard) Cut() {
-	_ = g.spool.Conn.Close()
-	g.Memory.Close()
+func (c *Conn) Cut() {
+	_ = c.spool.Conn.Close()
+	c.Memory.Close()
 }
 
 // Progress implements memory.Holder. A request's memory is held until its reply is out, so it waits for reading too.
-func (g *Guard) Progress() (int64, bool) {
-	waits := g.waits.Load()
-	return waits + g.spool.taken(), waits%2 == 1 || g.pacing.Load()
+func (c *Conn) Progress() (int64, bool) {
+	waits := c.waits.Load()
+	return waits + c.spool.taken(), waits%2 == 1 || c.pacing.Load()
 }
 
 // Evict implements memory.Holder.
-func (g *Guard) Evict() { g.EvictFor("memory") }
+func (c *Conn) Evict() { c.EvictFor("memory") }
 
 // EvictFor cuts the client off, and tells the peer why. Any goroutine may call it.
-func (g *Guard) EvictFor(reason string) {
-	if !g.evicted.Swap(true) {
-		g.Peer.Evicted(reason)
+func (c *Conn) EvictFor(reason string) {
+	if !c.evicted.Swap(true) {
+		c.Peer.Evicted(reason)
 	}
-	g.Cut()
+	c.Cut()
 }
 
 // Close ends the connection.
-func (g *Guard) Close() error {
-	err := g.spool.Close()
-	g.spool.account.Close()
-	g.Memory.Close()
-	g.Memory.ReleaseAll()
+func (c *Conn) Close() error {
+	err := c.spool.Close()
+	c.spool.account.Close()
+	c.Memory.Close()
+	c.Memory.ReleaseAll()
 	return err
 }
 
 // Read gives redcon whole frames. redcon calls it only when it has handled all earlier ones.
-func (g *Guard) Read(p []byte) (int, error) {
+func (c *Conn) Read(p []byte) (int, error) {
 	for {
-		n, err := g.deliver(p)
+		n, err := c.deliver(p)
 		if n > 0 {
-			g.unflushed = true
+			c.unflushed = true
 			return n, nil
 		}
 		if err == nil {
-			err = g.fill(p)
+			err = c.fill(p)
 		}
 		if err != nil {
-			g.Peer.Flush()
-			g.Peer.Finish(err)
-			g.input.start = g.input.end
-			g.input.shrink()
-			g.part()
+			c.Peer.Flush()
+			c.Peer.Finish(err)
+			c.input.start = c.input.end
+			c.input.shrink()
+			c.linger()
 			return 0, err
 		}
 	}
@@ -153,10 +153,10 @@ func (g *Guard) Read(p []byte) (int, error) {
 
 // deliver passes on the buffered frames, one at a time, since each may change
 // the limits. A lone one that fits is copied to p for redcon.
-func (g *Guard) deliver(p []byte) (int, error) {
-	in := &g.input
+func (c *Conn) deliver(p []byte) (int, error) {
+	in := &c.input
 	for in.unread() > 0 {
-		size, err := g.framer.scan(in.bytes(), g.maxRequest)
+		size, err := c.framer.scan(in.bytes(), c.maxRequest)
 		if size == 0 {
 			return 0, err
 		}
@@ -174,39 +174,39 @@ func (g *Guard) deliver(p []byte) (int, error) {
 		case isEmpty(frame):
 			continue
 		case size >= largeFrame:
-			g.deliverLarge(frame)
+			c.deliverLarge(frame)
 			continue
-		case !g.unflushed && in.unread() == 0 && size <= len(p):
+		case !c.unflushed && in.unread() == 0 && size <= len(p):
 			copy(p, frame)
 			in.shrink()
 			return size, nil
 		}
-		g.unflushed = true
-		g.Peer.HandleFrame(frame)
+		c.unflushed = true
+		c.Peer.HandleFrame(frame)
 	}
 	return 0, nil
 }
 
 // deliverLarge has a command answered where it lies, since a copy would double its memory.
-func (g *Guard) deliverLarge(frame []byte) {
-	rest := g.input.unread()
-	g.Memory.Charge(rest)
-	old, _ := g.input.detach(rest)
-	g.Peer.Handle(Command{Frame: frame, Args: appendWords(nil, frame)})
-	g.Peer.Flush()
-	g.unflushed = false
-	g.Memory.Release(len(old))
+func (c *Conn) deliverLarge(frame []byte) {
+	rest := c.input.unread()
+	c.Memory.Charge(rest)
+	old, _ := c.input.detach(rest)
+	c.Peer.Handle(Command{Frame: frame, Args: appendWords(nil, frame)})
+	c.Peer.Flush()
+	c.unflushed = false
+	c.Memory.Release(len(old))
 }
 
 // fill gets more input, and has the peer answer before any real wait. An idle connection waits on spare and holds no buffer.
-func (g *Guard) fill(spare []byte) error {
-	in := &g.input
+func (c *Conn) fill(spare []byte) error {
+	in := &c.input
 	// More room may mean a wait for memory, and replies must not wait for that.
-	mayReadOn := g.unflushed && g.readErr == nil && !g.stopped.Load() && g.Memory.Ample()
-	if mayReadOn && (g.arriving || in.unread() > 0) {
-		_ = g.SetReadDeadline(time.Now().Add(moreComing))
-		n := g.readMore()
-		_ = g.SetReadDeadline(time.Time{})
+	mayReadOn := c.unflushed && c.readErr == nil && !c.stopped.Load() && c.Memory.Ample()
+	if mayReadOn && (c.arriving || in.unread() > 0) {
+		_ = c.SetReadDeadline(time.Now().Add(moreComing))
+		n := c.readMore()
+		_ = c.SetReadDeadline(time.Time{})
 		if n > 0 {
 			return nil
 		}
@@ -214,58 +214,58 @@ func (g *Guard) fill(spare []byte) error {
 	if in.unread() == 0 {
 		in.shrink()
 	}
-	if g.unflushed {
-		g.unflushed = false
+	if c.unflushed {
+		c.unflushed = false
 		before := in.unread()
-		g.Peer.Flush()
+		c.Peer.Flush()
 		if in.unread() > before { // It arrived while a command was blocked.
 			return nil
 		}
 	}
 	switch {
-	case g.readErr != nil:
-		return g.readErr
-	case g.stopped.Load():
+	case c.readErr != nil:
+		return c.readErr
+	case c.stopped.Load():
 		return io.EOF
 	case in.unread() > 0:
-		g.readMore()
+		c.readMore()
 	default:
-		if n := g.await(spare); n > 0 {
-			in.end += copy(g.room(), spare[:n])
+		if n := c.await(spare); n > 0 {
+			in.end += copy(c.room(), spare[:n])
 		}
 	}
 	return nil
 }
 
-func (g *Guard) room() []byte {
-	room := g.input.room(g.framer.need)
+func (c *Conn) room() []byte {
+	room := c.input.room(c.framer.need)
 	if room == nil {
-		g.readErr = net.ErrClosed
+		c.readErr = net.ErrClosed
 	}
 	return room
 }
 
-func (g *Guard) readMore() (n int) {
-	if room := g.room(); room != nil {
-		n = g.await(room)
-		g.input.end += n
+func (c *Conn) readMore() (n int) {
+	if room := c.room(); room != nil {
+		n = c.await(room)
+		c.input.end += n
 	}
 	return n
 }
 
 // await reads once, as a wait that the client is to blame for.
-func (g *Guard) await(p []byte) int {
-	g.waits.Add(1)
-	defer g.waits.Add(1)
-	return g.readInto(p)
+func (c *Conn) await(p []byte) int {
+	c.waits.Add(1)
+	defer c.waits.Add(1)
+	return c.readInto(p)
 }
 
 // readInto reads once. A deadline that passes is no error: all deadlines here are only interruptions.
-func (g *Guard) readInto(p []byte) int {
-	n, err := g.Conn.Read(p)
-	g.arriving = n == len(p)
+func (c *Conn) readInto(p []byte) int {
+	n, err := c.Conn.Read(p)
+	c.arriving = n == len(p)
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-		g.readErr = err
+		c.readErr = err
 	}
 	return n
 }

@@ -22,18 +22,18 @@ const (
 //go:embed incr_float.lua
 var incrFloat string
 
-// connection is the shield's state for one connection to the store.
+// connection is what runSafely keeps of one connection to the store.
 type connection struct {
-	// shielded is set while a command runs, which brings it to the shield a second time.
-	shielded bool
-	writer   *bufio.Writer
+	// running is set while a command runs, which brings it to runSafely a second time.
+	running bool
+	writer  *bufio.Writer
 }
 
-// shield runs each command so that no arguments can end the process, or break a connection
+// runSafely runs each command so that no arguments can end the process, or break a connection
 // that clients share. miniredis is made for tests, and panics on some that Redis refuses.
-func (s *Store) shield(peer *server.Peer, command string, args ...string) (handled bool) {
+func (s *Store) runSafely(peer *server.Peer, command string, args ...string) (handled bool) {
 	conn := s.connectionOf(peer)
-	if conn == nil || conn.shielded {
+	if conn == nil || conn.running {
 		return false
 	}
 	words := append([]string{command}, args...)
@@ -41,11 +41,11 @@ func (s *Store) shield(peer *server.Peer, command string, args ...string) (handl
 		peer.WriteRaw(string(s.runAside(peer, conn.writer, words)))
 		return true
 	}
-	conn.shielded = true
+	conn.running = true
 	if !s.survives(peer, words) {
 		peer.Close() // Part of a reply may have been written.
 	}
-	conn.shielded = false
+	conn.running = false
 	return true
 }
 

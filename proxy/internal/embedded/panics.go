@@ -16,7 +16,7 @@ import (
 // any time. But a miniredis command first parses its arguments, which needs neither
 // the lock nor the data, and then hands its work to one of two functions. withTx
 // locks with no deferred unlock; blocking defers its unlock, as EXEC and all the
-// rest do. The arguments alone choose the way, so a rehearsal on a private store
+// rest do. The arguments alone choose the way, so a trial on a private store
 // shows which one the command took.
 func panicKeepsLock(words []string) bool {
 	private := miniredis.NewMiniRedis()

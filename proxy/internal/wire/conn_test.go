@@ -60,7 +60,7 @@ func (r *recorder) Finish(cause error)       { r.causes = append(r.causes, cause
 // throughGuard returns the commands that input comes to, and whether the rest was refused.
 func throughGuard(t *testing.T, input []byte, most int) (commands [][][]byte, refused bool) {
 	peer := &recorder{}
-	guard := NewGuard(&trickle{input: input, most: most, random: rand.New(rand.NewPCG(uint64(most), 0))}, nil, memory.New(1<<30))
+	guard := NewConn(&trickle{input: input, most: most, random: rand.New(rand.NewPCG(uint64(most), 0))}, nil, memory.New(1<<30))
 	guard.Peer = peer
 	guard.SetLimits(testLimit, 0)
 	reader := redcon.NewReader(guard)

@@ -33,8 +33,8 @@ func hashOf(key []byte) uint64 { return maphash.Bytes(seed, key) | 1<<63 }
 
 func hashOfPart(key, part []byte) uint64 { return (hashOf(key)*31 + hashOf(part)) | 1<<63 }
 
-// Trail is what the rules keep of one connection: its last few reads, and its transaction's span.
-type Trail struct {
+// History is what the rules keep of one connection: its last few reads, and its transaction's span.
+type History struct {
 	reads [8]struct {
 		hash  uint64
 		at    int64
@@ -47,10 +47,10 @@ type Trail struct {
 }
 
 // BelongTo says whose connection it is.
-func (t *Trail) BelongTo(who string) { t.pool = maphash.String(seed, who) }
+func (t *History) BelongTo(who string) { t.pool = maphash.String(seed, who) }
 
-// sharedTrail is what all connections remember together, in fixed memory.
-type sharedTrail struct {
+// sharedHistory is what all connections remember together, in fixed memory.
+type sharedHistory struct {
 	// locks are keys that were taken with SET NX and an expiry. A job may release its lock much later, and on another connection.
 	locks [4096]atomic.Uint64
 	// reads each have a hash's upper half, a time in ticks, and what was found.
@@ -62,13 +62,13 @@ const (
 	tickMask                       = 1<<tickBits - 1
 )
 
-func (s *sharedTrail) lock(hash uint64) *atomic.Uint64 { return &s.locks[hash%uint64(len(s.locks))] }
+func (s *sharedHistory) lock(hash uint64) *atomic.Uint64 { return &s.locks[hash%uint64(len(s.locks))] }
 
-func (s *sharedTrail) read(hash uint64) *atomic.Uint64 { return &s.reads[hash%uint64(len(s.reads))] }
+func (s *sharedHistory) read(hash uint64) *atomic.Uint64 { return &s.reads[hash%uint64(len(s.reads))] }
 
 func ticks(now time.Time) uint64 { return uint64(now.UnixNano()) >> tickShift & tickMask }
 
-func (t *Trail) note(shared *sharedTrail, hash uint64, what found, now time.Time) {
+func (t *History) note(shared *sharedHistory, hash uint64, what found, now time.Time) {
 	read := &t.reads[t.next%uint8(len(t.reads))]
 	t.next++
 	read.hash, read.at, read.found = hash, now.UnixNano(), what
@@ -80,7 +80,7 @@ func (t *Trail) note(shared *sharedTrail, hash uint64, what found, now time.Time
 }
 
 // take returns what the latest read of a key found, and forgets the key unless that was nothing.
-func (t *Trail) take(shared *sharedTrail, hash uint64, now time.Time) (what found, wasRead bool) {
+func (t *History) take(shared *sharedHistory, hash uint64, now time.Time) (what found, wasRead bool) {
 	pooled := hash ^ t.pool
 	slot := shared.read(pooled)
 	if entry := slot.Load(); entry>>32 == pooled>>32 {
