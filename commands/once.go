@@ -80,7 +80,8 @@ func resultOf(reply resp.Raw) (result []byte, done bool) {
 
 func readBeginning(reply resp.Raw) Attempt {
 	if _, done := resultOf(reply); done {
-		return Attempt{Won: true, Spare: math.MaxInt64}
+		fields, _ := reply.Open()
+		return Attempt{Won: true, Partial: fields == 1, Spare: math.MaxInt64}
 	}
 	return ReadAttempt(reply)
 }

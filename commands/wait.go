@@ -48,6 +48,8 @@ type Waiting struct {
 type Attempt struct {
 	// Won ends the wait. Wrote is set if that is for replicas to confirm.
 	Won, Wrote bool
+	// Partial is set if a waiter's reply has left out a long result, which Wait.Reacquire gives.
+	Partial bool
 	// Fence is 0 unless the try won a hold.
 	Fence int64
 	// Fresh is false when the token already had the hold.

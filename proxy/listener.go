@@ -21,6 +21,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/session"
 	"github.com/atomgate/atomgate/proxy/internal/socket"
+	"github.com/atomgate/atomgate/proxy/internal/stats"
 	"github.com/atomgate/atomgate/proxy/internal/waiters"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
@@ -46,7 +47,7 @@ func newListener(inner net.Listener, s *Server, room *waiters.Room) *listener {
 		Listener: inner, services: &s.services, buffers: s.buffers, descriptors: s.descriptors,
 		clients: map[*wire.Conn]*conn.Conn{}, gone: make(chan struct{}),
 	}
-	l.sidecar = session.Sidecar{Started: time.Now(), Room: room, RunLocal: local.Run, Clients: l.all, Count: l.count}
+	l.sidecar = session.Sidecar{Started: time.Now(), Room: room, Info: stats.NewSource(s.services.Upstream), RunLocal: local.Run, Clients: l.all, Count: l.count}
 	return l
 }
 

@@ -96,7 +96,7 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	if adminListener != nil {
 		s.serveAdmin(adminListener)
 	}
-	s.services.Upstream.Start()
+	s.services.Upstream.Start(commands.Natives(), strings.Replace(cfg.Keys.Layout.Spins, "<id>", "atomgate", 1))
 	s.tasks.Go(func() { room.Listen(s.services.Draining) })
 	s.tasks.Go(func() { room.Poll(s.services.Draining) })
 	s.tasks.Go(func() { s.services.Fleet.Run(s.services.Expired) })
@@ -130,8 +130,6 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 		Log: log, Metrics: m, Budget: budget.New(log), Report: policy.NewReport(log, m), Keys: new(keys.Watch), Users: usage.NewUsers(log, m),
 		Upstream: upstream.New(settings.target, log, m, s.buffers, s.descriptors), Current: s.current, Cursors: new(cursors.Table),
 	}
-	s.services.Upstream.Natives = commands.Natives()
-	s.services.Upstream.SampleKey = strings.Replace(settings.cfg.Keys.Layout.Spins, "<id>", "atomgate", 1)
 	s.services.Fleet = fleet.New(fleet.Sources{
 		Log: log, Metrics: m, Upstream: s.services.Upstream, Report: s.services.Report, Budget: s.services.Budget, Setup: s.fleetSetup,
 	})

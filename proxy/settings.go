@@ -8,7 +8,7 @@ import (
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/proxy/internal/access"
-	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/endpoint"
 )
 
 // settings is a configuration made ready for use. It never changes; a reload replaces it.
@@ -17,7 +17,7 @@ type settings struct {
 	table  *commands.Table
 	users  access.Users
 	tls    *tls.Config
-	target *upstream.Target
+	target *endpoint.Target
 }
 
 // Check reports what is wrong with cfg or the files that it names, without reaching Redis.
@@ -59,7 +59,7 @@ func compile(cfg *config.Config) (s *settings, err error) {
 	if s.tls, err = listenerTLS(cfg); err != nil {
 		return nil, cfg.Blame(err)
 	}
-	s.target, err = upstream.NewTarget(cfg)
+	s.target, err = endpoint.NewTarget(cfg)
 	return s, cfg.Blame(err)
 }
 
@@ -76,7 +76,7 @@ func listenerTLS(cfg *config.Config) (*tls.Config, error) {
 	secure := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	if cfg.TLS.ClientCA != "" {
 		secure.ClientAuth = tls.RequireAndVerifyClientCert
-		if secure.ClientCAs, err = upstream.LoadCA(cfg.Path(cfg.TLS.ClientCA)); err != nil {
+		if secure.ClientCAs, err = endpoint.LoadCA(cfg.Path(cfg.TLS.ClientCA)); err != nil {
 			return nil, fmt.Errorf("tls.client_ca: %w", err)
 		}
 	}

@@ -48,7 +48,7 @@ func (s *Server) apply(settings *settings) {
 			Commands: s.newRegistry(settings, facts), KnowsUpstream: facts != nil, Outdated: outdated,
 			Budget: services.Budget, Clock: services.Upstream.Now,
 		},
-		Facts: facts, DB: settings.target.DB(), TLS: settings.tls, Hash: settings.table.Hash(),
+		Facts: facts, DB: settings.target.DB, TLS: settings.tls, Hash: settings.table.Hash(),
 		MaxClients: int(min(int64(settings.cfg.Limits.MaxClients), s.descriptors.Clients())),
 	})
 	setup := s.fleetSetup()

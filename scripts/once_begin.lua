@@ -9,7 +9,8 @@
 --         6 the hash of the caller's check, or ""
 --         7 ms for which a run is remembered past its ttl
 --         8... see lib/queue.lua
--- Result: {fence, 1 if newly started or else 0}, {-1, the result}, or that of stay in lib/queue.lua
+-- Result: {fence, 1 if newly started or else 0}, {-1, the result}, or that of stay in lib/queue.lua.
+--         A waiter's try shares its connection, so for a result of more than 1 KiB it gets only {-1}
 -- Cost:   O(log N) for N waiters
 --include serve
 --include once
@@ -29,6 +30,9 @@ return serve(function(k, a, _, _, args)
     return {err = 'ERR this name was already used with another CHECK; use a new one for a new request'}
   elseif once.done then
     leave(queue)
+    if args > 7 and call('HSTRLEN', once.record, 'result') > 1024 then
+      return {-1}
+    end
     return {-1, call('HGET', once.record, 'result')}
   end
   local resent = once.running and once.latest

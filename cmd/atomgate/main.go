@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -87,7 +88,7 @@ func (serveCmd) Run(f *flags) error {
 	if err != nil {
 		return err
 	}
-	debug.SetMemoryLimit(server.MemoryLimit())
+	debug.SetMemoryLimit(min(server.MemoryLimit(), math.MaxInt64-heapFloor) + heapFloor) // Go counts the floor, which takes no memory.
 	for <-signals == syscall.SIGHUP {
 		_ = server.Reload() // It logs its own error.
 	}

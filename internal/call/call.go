@@ -76,6 +76,8 @@ type Call struct {
 	Merge Merge
 	// ReadOnly calls may be sent again after a lost reply.
 	ReadOnly bool
+	// Pausable reads are held up by CLIENT PAUSE WRITE, as every Script is.
+	Pausable bool
 	// UserScript calls run a script that is not built in, whose errors prove nothing about what it did.
 	UserScript     bool
 	FlushesScripts bool
@@ -100,6 +102,8 @@ type Call struct {
 	Leads, Doubtful bool
 	Took            time.Duration
 	Sharers         int
+	// Ended is when Took ended, in microseconds since 1970 on the clock that measured it.
+	Ended int64
 	// Nth is this call's place among the identical calls that Reply answers.
 	Nth int
 }
@@ -109,8 +113,6 @@ type Transaction struct {
 	Queued int
 	// Carries lists the scripts whose text is among them.
 	Carries []*scripts.Script
-	// UnboundedRead is set if one is a read whose reply may have any size.
-	UnboundedRead bool
 	// HasOwn is set if one is an own command.
 	HasOwn bool
 }

@@ -230,3 +230,10 @@ func (r Raw) Micros() int64 {
 	_, fields := r.Open()
 	return fields.Next().Int()*1_000_000 + fields.Next().Int()
 }
+
+// InfoField returns a value from the reply of INFO, or "".
+func (r Raw) InfoField(name string) string {
+	_, rest, _ := bytes.Cut(r.Text(), []byte("\n"+name+":"))
+	value, _, _ := bytes.Cut(rest, []byte("\r"))
+	return string(value)
+}

@@ -10,12 +10,12 @@ import (
 func Run(c *conn.Conn, r *gate.Request) error {
 	ctx, awake, done := c.Block()
 	defer done()
-	session := c.Services.Upstream.NewBlockingSession(ctx)
-	defer session.Close()
-	defer c.Activity.AllowUnblock(session.Unblock)()
+	lease := c.Services.Upstream.NewBlockingLease(ctx)
+	defer lease.Close()
+	defer c.Activity.AllowUnblock(lease.Unblock)()
 	c.Scratch.Batch.Add(&r.Plan.Call)
 	defer c.Scratch.Batch.Reset()
-	c.SendBatch(session)
+	c.SendBatch(lease)
 	large := c.Scratch.Batch.Await()
 	awake()
 	// Redis says nothing to a client that left while blocked, and ioredis, which only half closes, would report an error.

@@ -50,9 +50,21 @@ type Script struct {
 type record struct {
 	strikes int64
 	until   time.Time
+	// struck is when the overrun of the latest strike held Redis.
+	struck Span
 }
 
-// Budget holds all accounts. It outlives reloads.
+// Span is the time of one call. It Ended at some microseconds since 1970.
+type Span struct {
+	Took  time.Duration
+	Ended int64
+}
+
+func (s Span) overlaps(other Span) bool {
+	return s.Ended-s.Took.Microseconds() < other.Ended && other.Ended-other.Took.Microseconds() < s.Ended
+}
+
+// Budget holds the records of all scripts. It outlives reloads.
 type Budget struct {
 	Log SlowLog
 
@@ -157,7 +169,9 @@ func (b *Budget) Believes(s *Script, took time.Duration, doubtful bool) bool {
 
 // Judge records how long one script call held Redis, and reports whether it
 // overran. Only overruns in a row punish, since a single reading can be unlucky.
-func (b *Budget) Judge(s *Script, user string, took time.Duration) (overran bool) {
+// Redis runs one script at a time, so overruns that overlap were held up by one cause, such as a pause, and are one strike.
+func (b *Budget) Judge(s *Script, user string, span Span) (overran bool) {
+	took := span.Took
 	for worst := s.worst.Load(); int64(took) > worst && !s.worst.CompareAndSwap(worst, int64(took)); {
 		worst = s.worst.Load()
 	}
@@ -180,7 +194,8 @@ func (b *Budget) Judge(s *Script, user string, took time.Duration) (overran bool
 		}
 		s.byUser[user] = r
 		fallthrough
-	case time.Now().After(r.until):
+	case time.Now().After(r.until) && !span.overlaps(r.struck):
+		r.struck = span
 		cfg := b.cfg.Load()
 		if r.strikes++; r.strikes >= int64(cfg.Strikes) {
 			*r = record{until: time.Now().Add(time.Duration(cfg.Cooldown))}

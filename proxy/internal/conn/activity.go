@@ -1,6 +1,12 @@
 package conn
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
+
+// activeFor is long enough for a link to be kept alive after each of its client's commands.
+const activeFor = time.Second
 
 // Activity is what other clients can learn of a connection and do to it, from their own goroutines.
 type Activity struct {
@@ -8,6 +14,13 @@ type Activity struct {
 	// Ended is set when the connection has let go of all that it held in Redis.
 	Ended   atomic.Bool
 	unblock atomic.Pointer[Unblocker]
+	// lastBatch is when the latest commands came, in nanoseconds since 1970.
+	lastBatch atomic.Int64
+}
+
+// active reports whether Redis would take the client for anything but idle.
+func (a *Activity) active() bool {
+	return a.Subscribed.Load() || a.Blocked() || time.Since(time.Unix(0, a.lastBatch.Load())) < activeFor
 }
 
 // Unblocker ends a wait early, with an error or as if its time were up. It reports whether it did.

@@ -22,6 +22,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 	"github.com/atomgate/atomgate/proxy/internal/usage"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
@@ -71,7 +72,7 @@ type Identity struct {
 	// Login is zero before AUTH, and when there are no users.
 	access.Login
 	Name, LibName, LibVersion string
-	Mode                      upstream.Mode
+	Mode                      link.Mode
 }
 
 // who names a client in findings, where a name that is new for each connection would say nothing.
@@ -120,8 +121,9 @@ func New(services *Services, snapshot *Snapshot, client *wire.Conn, id int64) *C
 	c := &Conn{Services: services, Snapshot: snapshot, Wire: client, ID: id, Connected: time.Now()}
 	c.Out.conn = c
 	c.Sender.Memory = client.Memory
-	c.Sender.Client = client
-	c.Become(Identity{Mode: upstream.Mode{DB: snapshot.DB}})
+	c.Sender.Stays = func() bool { return !client.Left() }
+	c.Sender.Active = c.Activity.active
+	c.Become(Identity{Mode: link.Mode{DB: snapshot.DB}})
 	return c
 }
 
@@ -184,7 +186,7 @@ func (c *Conn) Drop(reason string) {
 // CountDrop may be called from any goroutine.
 func (c *Conn) CountDrop(reason string) {
 	c.Services.Metrics.ClientsDropped.WithLabelValues(reason).Inc()
-	c.Services.Log.Warn("client dropped", "client", c.Wire.RemoteAddr(), "reason", reason)
+	c.Services.Log.Warn("client dropped", "client", c.Wire.RemoteAddr(), "reason", reason, "held_bytes", c.Wire.Held())
 }
 
 // Block prepares for a wait of unknown length. The context ends if the client leaves or a shutdown's time

@@ -2,69 +2,107 @@ package conn
 
 import (
 	"sync"
+	"time"
 
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
+	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
-// heldWhenTight bounds the pushes that wait behind a reply, when memory is short.
-const heldWhenTight = 1 << 20
+// urgencyEvery is how often a push that waits for its turn asks whether it still may.
+const urgencyEvery = 10 * time.Millisecond
 
-// Mailbox orders a client's pushes among its replies, which come over other connections to Redis.
+// Mailbox orders a client's pushes among its replies, which come over other connections to Redis. They take turns to write.
 type Mailbox struct {
-	conn           *Conn
+	wire           *wire.Conn
 	limit, senders int
+	// turn has an element while someone writes. holding is set, by the client's goroutine, while that is its replies.
+	turn    chan struct{}
+	holding bool
 
 	mu sync.Mutex
-	// holding keeps pushes in held, behind replies that are not written yet.
-	holding bool
-	held    []byte
+	// held is the pushes that go out when the present turn ends.
+	held []byte
 }
 
-// Post passes on whole frames from any goroutine, and reports whether the client is still there.
+// Post passes on whole frames from any goroutine, and reports whether the client is still there. It never waits for a reply to be written.
 func (m *Mailbox) Post(frames []byte) bool {
 	m.mu.Lock()
+	select {
+	case m.turn <- struct{}{}:
+		m.mu.Unlock()
+		defer m.EndTurn()
+		return m.wire.Push(frames) == nil
+	default:
+	}
 	defer m.mu.Unlock()
-	client := m.conn.Wire
-	held := len(m.held) + len(frames)
-	switch {
-	case !m.holding:
-		return client.Push(frames) == nil
-	case held > m.limit:
-		client.EvictFor("max_client_output")
-		return false
-	case held > heldWhenTight && !client.Memory.Fits(len(frames)):
-		client.Evict()
+	if len(m.held)+len(frames) > m.limit {
+		m.wire.EvictFor("max_client_output")
 		return false
 	}
-	client.Memory.Charge(len(frames))
+	m.wire.Memory.Charge(len(frames))
 	m.held = append(m.held, frames...)
 	return true
 }
 
-func (m *Mailbox) hold() {
+// HasRoom reports whether n more bytes could wait behind a reply. If not, a sender that can should wait for its turn.
+func (m *Mailbox) HasRoom(n int) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.holding = true
+	held := len(m.held) + n
+	return held <= m.limit && (held <= memory.Allowance || m.wire.Memory.Fits(n))
+}
+
+// AwaitTurn returns true when the caller may Push to the wire, until its EndTurn. It gives up if urgent says that a reply waits for the caller.
+func (m *Mailbox) AwaitTurn(urgent func() bool) bool {
+	for {
+		select {
+		case m.turn <- struct{}{}:
+			return true
+		case <-time.After(urgencyEvery):
+		}
+		if urgent() {
+			return false
+		}
+	}
+}
+
+// EndTurn writes the pushes that were held meanwhile.
+func (m *Mailbox) EndTurn() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_ = m.wire.Push(m.held) // The next write finds the same error.
+	m.forgetHeld()
+	<-m.turn
+}
+
+func (m *Mailbox) forgetHeld() {
+	m.wire.Memory.Release(len(m.held))
+	m.held = nil
+}
+
+func (m *Mailbox) hold() {
+	if !m.holding {
+		m.turn <- struct{}{}
+		m.holding = true
+	}
+}
+
+func (m *Mailbox) release() {
+	if m.holding {
+		m.holding = false
+		m.EndTurn()
+	}
 }
 
 // appendHeld lets a few pushes go in one write with the replies. A client that has the reply to
 // its own write then has the invalidation too, and does not look in its cache before it.
 func (m *Mailbox) appendHeld(out *resp.Writer) {
+	m.hold()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.held) < flushAt {
 		out.Raw(m.held)
-		m.conn.Wire.Memory.Release(len(m.held))
-		m.held = nil
+		m.forgetHeld()
 	}
-}
-
-func (m *Mailbox) release() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	client := m.conn.Wire
-	_ = client.Push(m.held) // The next write finds the same error.
-	client.Memory.Release(len(m.held))
-	m.holding = false
-	m.held = nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 )
 
 const (
@@ -52,6 +53,10 @@ func (o *Output) Send() {
 
 // Flush writes the buffer, which may end in the middle of a reply.
 func (o *Output) Flush() {
+	if account := o.conn.Wire.Memory; len(o.Buf) > memory.Allowance { // A slow client may keep it waiting.
+		account.Charge(len(o.Buf))
+		defer account.Release(len(o.Buf))
+	}
 	_ = o.transmit(o.Buf) // It hangs up on an error.
 	o.Buf = poison.Reset(o.Buf)
 	o.replyStart = -1
@@ -101,7 +106,7 @@ func (o *Output) HoldPushes() {
 // OpenMailbox returns the way in for pushes. A connection without one pays nothing for their order.
 func (o *Output) OpenMailbox() *Mailbox {
 	if o.mailbox == nil {
-		o.mailbox = &Mailbox{conn: o.conn, limit: int(o.conn.Snapshot.Config.Limits.MaxClientOutput)}
+		o.mailbox = &Mailbox{wire: o.conn.Wire, turn: make(chan struct{}, 1), limit: int(o.conn.Snapshot.Config.Limits.MaxClientOutput)}
 	}
 	o.mailbox.senders++
 	return o.mailbox
@@ -111,7 +116,7 @@ func (o *Output) OpenMailbox() *Mailbox {
 func (o *Output) CloseMailbox() {
 	o.mailbox.senders--
 	if o.mailbox.senders == 0 {
-		o.conn.Wire.Memory.Release(len(o.mailbox.held))
+		o.mailbox.forgetHeld()
 		o.mailbox = nil
 	}
 }

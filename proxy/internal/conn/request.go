@@ -18,6 +18,7 @@ import (
 // BeginBatch applies the snapshot in force to the commands that follow.
 func (c *Conn) BeginBatch() {
 	c.Scratch.Began = time.Now()
+	c.Activity.lastBatch.Store(c.Scratch.Began.UnixNano())
 	if current := c.Services.Current(); current != c.Snapshot {
 		c.Adopt(current)
 	}
@@ -42,6 +43,15 @@ func (c *Conn) Admit(r *gate.Request, tx gate.Tx, subscribed bool) error {
 	return c.Scratch.Gate.Admit(&c.Snapshot.Snapshot, &c.Scratch.caller, r)
 }
 
+// AdmitAgain makes a new plan for a command that has been admitted, after the connection has changed its scratch.
+func (c *Conn) AdmitAgain(r *gate.Request) error {
+	c.Scratch.Began = time.Now()
+	c.describeCaller()
+	caller := c.Scratch.caller
+	caller.Judged = true
+	return c.Scratch.Gate.Admit(&c.Snapshot.Snapshot, &caller, r)
+}
+
 func (c *Conn) askKeys(args [][]byte) (resp.Raw, error) {
 	question := slices.Concat([][]byte{[]byte("COMMAND"), []byte("GETKEYS")}, args)
 	ask := call.Call{Frame: resp.Command(question...), ReadOnly: true, Ordinary: true}
@@ -52,19 +62,25 @@ func (c *Conn) askKeys(args [][]byte) (resp.Raw, error) {
 	return ask.Reply, ask.Err()
 }
 
-// SendBatch starts the calls of Batch, through a session if one is given.
-func (c *Conn) SendBatch(session *upstream.Session) {
-	c.Scratch.Batch.Send(c.Services.Upstream, upstream.Route{Mode: c.Identity.Mode, Caller: &c.Sender, Session: session})
+// SendBatch starts the calls of Batch, through a lease if one is given.
+func (c *Conn) SendBatch(lease *upstream.Lease) {
+	c.Scratch.Batch.Send(c.Services.Upstream, upstream.Route{Mode: c.Identity.Mode, Caller: &c.Sender, Lease: lease})
 }
 
 // Do sends one call while Batch is free, and holds its reply whole.
-func (c *Conn) Do(only *call.Call, session *upstream.Session) {
-	only.Verbatim = false
-	c.Scratch.Batch.Add(only)
+func (c *Conn) Do(only *call.Call, lease *upstream.Lease) {
 	defer c.Scratch.Batch.Reset()
-	c.SendBatch(session)
-	c.Await()
+	c.Fetch(only, lease)
 	only.Reply = slices.Clone(only.Reply)
+}
+
+// Fetch is Do for a reply that may be large. It is charged to the client, and lasts until the Batch is reset.
+func (c *Conn) Fetch(only *call.Call, lease *upstream.Lease) {
+	only.Verbatim = false
+	c.Scratch.Batch.Reset()
+	c.Scratch.Batch.Add(only)
+	c.SendBatch(lease)
+	c.Await()
 }
 
 // Await is Batch.Await. It reports whether the client can still be answered, and drops it if not.

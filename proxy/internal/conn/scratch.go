@@ -38,6 +38,11 @@ func (c *Conn) Rest() {
 	c.Scratch = nil
 }
 
+// ScratchSize returns about the bytes of the working memory.
+func (c *Conn) ScratchSize() int {
+	return c.Scratch.Arena.Size() + c.Scratch.Batch.Size() + cap(c.Out.Buf)
+}
+
 // Reset ends the life of every command and plan so far.
 func (s *Scratch) Reset() {
 	s.Arena.Reset()

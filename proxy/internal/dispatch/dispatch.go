@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/errs"
-	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/blocking"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
@@ -27,10 +25,9 @@ import (
 const (
 	maxBatch      = 512
 	maxBatchBytes = 1 << 20
+	// A batch grows past each leanBatch commands only if there is memory for it.
+	leanBatch = 16
 )
-
-// keptEarly is the most that the buffer of early replies may have grown to and still be reused.
-const keptEarly = 16 << 10
 
 // Dispatcher is the wire.Peer of one connection.
 type Dispatcher struct {
@@ -41,28 +38,8 @@ type Dispatcher struct {
 	*work
 }
 
-// work is the memory of one run of commands.
-type work struct {
-	scratch  conn.Scratch
-	pending  []pending
-	received int
-	// early holds the replies that were made before their turn.
-	early []byte
-	// overtaken is set while a batch is answered in which a write has run behind a command that did not.
-	overtaken bool
-}
-
-var spare = sync.Pool{New: func() any { return new(work) }}
-
 // New returns the dispatcher of a client.
 func New(client *session.Session) *Dispatcher { return &Dispatcher{client: client} }
-
-func (d *Dispatcher) begin() {
-	if d.work == nil {
-		d.work = spare.Get().(*work)
-		d.client.Use(&d.scratch)
-	}
-}
 
 // HandleFrame implements wire.Peer.
 func (d *Dispatcher) HandleFrame(frame []byte) {
@@ -93,9 +70,17 @@ func (d *Dispatcher) Handle(command wire.Command) {
 	p.Command = command
 	d.received += len(command.Frame)
 	d.schedule(p)
-	if len(d.pending) >= maxBatch || d.received >= maxBatchBytes {
+	if d.batchIsFull() {
 		d.send()
 	}
+}
+
+func (d *Dispatcher) batchIsFull() bool {
+	n := len(d.pending)
+	if n >= maxBatch || d.received >= maxBatchBytes {
+		return true
+	}
+	return n > 0 && n%leanBatch == 0 && !d.client.Wire.Memory.Fits(n*requestOverhead+2*d.received)
 }
 
 // pace holds the next command back while its user is over max_rate. Those before it are answered first.
@@ -129,6 +114,9 @@ func (d *Dispatcher) schedule(p *pending) {
 		}
 	case p.Route == gate.FannedOut && p.Entry.Fanout.Scope == registry.BySlot:
 		p.parts = fanout.Split(&p.Request)
+	case p.Route == gate.Blocking, p.Route == gate.Waiting, p.Entry.Has(registry.WaitsLong):
+		d.travelLight()
+		d.runLast()
 	default:
 		d.runLast()
 	}
@@ -210,13 +198,9 @@ func (d *Dispatcher) send() {
 	d.runBatch()
 	d.scratch.Meter.Flush()
 	d.client.Usage.Flush()
+	d.recount()
 	d.client.Out.Send()
-	d.scratch.Reset()
-	d.received = 0
-	d.early = poison.Reset(d.early)
-	if cap(d.early) > keptEarly {
-		d.early = nil
-	}
+	d.reset()
 }
 
 // Flush implements wire.Peer.
@@ -226,17 +210,15 @@ func (d *Dispatcher) Flush() {
 	}
 	defer d.survive()
 	d.send()
-	d.client.Rest()
-	spare.Put(d.work)
-	d.work = nil
+	d.rest()
 }
 
 // survive keeps a bug that one client finds from ending the process for all.
 func (d *Dispatcher) survive() {
 	if cause := recover(); cause != nil {
 		d.client.Services.Log.Error("panic while serving a client", "cause", cause, "stack", string(debug.Stack()))
-		d.client.Rest()
-		d.work = nil
+		d.work = nil // Its state is unknown, so nobody else gets it.
+		d.client.Scratch = nil
 		d.client.Drop("panic")
 	}
 }

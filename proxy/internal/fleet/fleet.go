@@ -63,7 +63,7 @@ type Fleet struct {
 	Sources
 	// ID is new at each start.
 	ID      string
-	errands *upstream.Errands
+	control *upstream.ControlClient
 
 	mu sync.Mutex
 	// listed is this sidecar's entry in the sorted set under members, and sent the counts that it has added to that fleet's findings.
@@ -79,12 +79,12 @@ type Fleet struct {
 // New returns a membership whose Run must be running.
 func New(from Sources) *Fleet {
 	host, _ := os.Hostname()
-	return &Fleet{Sources: from, ID: host + "-" + strings.ToLower(rand.Text()[:6]), errands: from.Upstream.NewErrands()}
+	return &Fleet{Sources: from, ID: host + "-" + strings.ToLower(rand.Text()[:6]), control: from.Upstream.NewControlClient()}
 }
 
 // Run publishes until ctx ends, and then once more as it leaves.
 func (f *Fleet) Run(ctx context.Context) {
-	defer f.errands.Close()
+	defer f.control.Close()
 	ticker := time.NewTicker(publishEvery)
 	defer ticker.Stop()
 	for ctx.Err() == nil {

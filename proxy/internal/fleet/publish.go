@@ -40,7 +40,7 @@ func (f *Fleet) publish(ctx context.Context, stays presence) error {
 		f.members = members
 		f.sent = map[finding.Kind]int64{}
 	}
-	return f.errands.Run(members, func(client *redis.Client) error {
+	return f.control.Run(members, func(client *redis.Client) error {
 		now := f.Upstream.Now([]byte(members))
 		// This goes first, so that counts are sent only to a Redis that has just taken a write.
 		if err := f.announce(ctx, client, s, now, stays); err != nil {

@@ -31,7 +31,7 @@ func (f *Fleet) read(ctx context.Context, look func(view) error) error {
 	}
 	_ = f.publish(ctx, staying)
 	members := s.Key(membersPart)
-	err := f.errands.Run(members, func(client *redis.Client) error {
+	err := f.control.Run(members, func(client *redis.Client) error {
 		return look(view{ctx, client, s.Key, f.Upstream.Now([]byte(members))})
 	})
 	if err != nil {

@@ -63,7 +63,7 @@ func (g *Gate) Admit(s *Snapshot, caller *Caller, r *Request) error {
 		return err
 	}
 	r.Route = routeOf(caller, r)
-	if caller.Tx.Phase == Executing {
+	if caller.Tx.Phase == Executing || caller.Judged {
 		return nil
 	}
 	if err := g.checkPolicy(caller, r, keys); err != nil {

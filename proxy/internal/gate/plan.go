@@ -54,7 +54,8 @@ func (g *Gate) planRelayed(s *Snapshot, caller *Caller, r *Request) error {
 
 	relay := &r.Plan.Call
 	relay.Frame = r.Frame
-	relay.ReadOnly = e.Redis.ReadOnly
+	relay.ReadOnly = e.Redis.ReadOnly || e.Has(registry.OnlyReads)
+	relay.Pausable = e.Has(registry.Pausable)
 	relay.Ordinary = true
 	relay.Verbatim = e.Redact == nil
 	relay.Unbounded = !hasShortReply(e, r.Args)

@@ -39,9 +39,11 @@ type Caller struct {
 	Cluster bool
 	// PubSubOnly is set for a RESP2 connection that has subscriptions.
 	PubSubOnly bool
-	Tx         Tx
-	History    *policy.History
-	Now        time.Time
+	// Judged is set for a command that the policy and the budget have passed already.
+	Judged  bool
+	Tx      Tx
+	History *policy.History
+	Now     time.Time
 }
 
 // Tx is the state of a caller's transaction.

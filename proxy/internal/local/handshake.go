@@ -10,7 +10,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/session"
-	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 )
 
 const (
@@ -79,7 +79,7 @@ func readHello(c *session.Session, args [][]byte) (conn.Identity, error) {
 	return id, err
 }
 
-func protocolOf(mode upstream.Mode) int64 {
+func protocolOf(mode link.Mode) int64 {
 	if mode.RESP3 {
 		return 3
 	}
@@ -162,7 +162,7 @@ func reset(c *session.Session, _ *gate.Request) error {
 	c.Subs.End()
 	c.Tx.End()
 	c.Cache.End()
-	c.Become(conn.Identity{Mode: upstream.Mode{DB: c.Snapshot.DB}, LibName: c.Identity.LibName, LibVersion: c.Identity.LibVersion})
+	c.Become(conn.Identity{Mode: link.Mode{DB: c.Snapshot.DB}, LibName: c.Identity.LibName, LibVersion: c.Identity.LibVersion})
 	c.Out.Status("RESET")
 	return nil
 }

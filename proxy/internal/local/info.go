@@ -81,7 +81,7 @@ func upstreamReport(c *session.Session, asked []stats.Section) stats.Report {
 	if !slices.ContainsFunc(asked, isRedis) {
 		return nil
 	}
-	infos := c.Services.Upstream.Info(slices.ContainsFunc(asked, func(s stats.Section) bool { return s.Extra }))
+	infos := c.Sidecar.Info.Ask(slices.ContainsFunc(asked, func(s stats.Section) bool { return s.Extra }))
 	reports := make([]stats.Report, len(infos))
 	for i, info := range infos {
 		reports[i] = stats.Parse(info)

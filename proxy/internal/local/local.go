@@ -8,7 +8,6 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
-	"github.com/atomgate/atomgate/proxy/internal/replicas"
 	"github.com/atomgate/atomgate/proxy/internal/session"
 )
 
@@ -71,8 +70,8 @@ var declared = []declaration{
 	admin("CLIENT|KILL", -3, kill).privileged(),
 	admin("CLIENT|UNBLOCK", -3, unblock).privileged(),
 
-	command("WAIT", 3, registry.OfUpstream|registry.ShowsNoKeys, wait),
-	command("WAITAOF", 4, registry.OfUpstream|registry.ShowsNoKeys, wait),
+	command("WAIT", 3, registry.OfUpstream|registry.ShowsNoKeys|registry.WaitsLong, wait),
+	command("WAITAOF", 4, registry.OfUpstream|registry.ShowsNoKeys|registry.WaitsLong, wait),
 
 	command("MULTI", 1, open|registry.NotQueued|registry.Instant|registry.OpensMulti, multi),
 	command("EXEC", 1, open|registry.NotQueued|registry.Executes, exec),
@@ -161,5 +160,5 @@ func subscribeShard(c *session.Session, r *gate.Request) error { return c.Subs.S
 func caching(c *session.Session, r *gate.Request) error        { return c.Cache.Caching(r.Args[2]) }
 
 func wait(c *session.Session, r *gate.Request) error {
-	return replicas.Wait(c.Conn, r, c.Tx.State().Phase == gate.Executing)
+	return c.Writes.Wait(c.Conn, r, c.Tx.State().Phase == gate.Executing)
 }

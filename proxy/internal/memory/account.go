@@ -5,20 +5,28 @@ import (
 	"time"
 )
 
-// longestPause bounds how late a waiting account notices free memory.
-const longestPause = 32 * time.Millisecond
+const (
+	// askEvery bounds how late a waiting account notices free memory.
+	askEvery = 20 * time.Millisecond
+	// leftAfter is how long a wait lasts in any case: a client may close its side after its last command, and still expect it to run.
+	leftAfter = 500 * time.Millisecond
+)
 
 // Account is what one client holds in one direction. A nil Account counts nothing and allows everything.
 type Account struct {
 	limiter *Limiter
 	holder  Holder
 	held    atomic.Int64
+	blocked atomic.Int32
 	closed  atomic.Bool
 
-	// These are the budget's notes, under its lock: what the account held and had moved when it last looked, and since when.
+	// These are the limiter's notes, under its lock: what the account held and had moved when it last looked, and since when.
 	size, progress int64
 	stillSince     time.Time
 }
+
+// Held returns the bytes that are charged.
+func (a *Account) Held() int64 { return a.held.Load() }
 
 // Charge counts n bytes, whatever is left.
 func (a *Account) Charge(n int) {
@@ -34,79 +42,9 @@ func (a *Account) Release(n int) {
 		return
 	}
 	a.Charge(-n)
-	if overdraft := &a.limiter.overdraft; overdraft.Load() == a && a.held.Load() <= small {
-		overdraft.CompareAndSwap(a, nil)
+	if a.limiter.overdraft.Load() == a && a.held.Load() <= Allowance {
+		a.limiter.endOverdraft(a)
 	}
-}
-
-// Ample reports whether there is memory to spend on what is only a convenience.
-func (a *Account) Ample() bool { return a == nil || a.limiter.used.Load() < a.limiter.tight/2 }
-
-// Tight reports whether large buffers have stopped growing.
-func (a *Account) Tight() bool { return a != nil && a.limiter.used.Load() >= a.limiter.tight }
-
-// Fits reports whether a large buffer may grow by n bytes now. If not, stuck clients are dropped to make room.
-func (a *Account) Fits(n int) bool {
-	if a.hasRoom(n) {
-		return true
-	}
-	a.limiter.relieve()
-	return false
-}
-
-func (a *Account) hasRoom(n int) bool {
-	return a == nil || a.limiter.used.Load()+int64(n) <= a.limiter.tight
-}
-
-// Reserve waits until a large buffer may grow by n bytes, and charges them. It returns false after Close.
-func (a *Account) Reserve(n int) bool {
-	if !a.await(func() bool { return a.hasRoom(n) }, true) {
-		return false
-	}
-	a.Charge(n)
-	return true
-}
-
-// Admit waits until the budget allows more input, and charges n bytes for it. It returns false after Close.
-func (a *Account) Admit(n int) bool {
-	if a != nil && a.limiter.used.Load() >= a.limiter.full && !a.await(a.admissible, false) {
-		return false
-	}
-	a.Charge(n)
-	return true
-}
-
-func (a *Account) admissible() bool { return a.limiter.shared() < a.limiter.full }
-
-// await polls, since waiting is rare and a release must cost next to nothing.
-// A large buffer may take the overdraft from an account that is making little use of it.
-func (a *Account) await(allowed func() bool, large bool) bool {
-	for pause := time.Millisecond; !allowed(); pause = min(2*pause, longestPause) {
-		if a.closed.Load() {
-			return false
-		}
-		holder := a.limiter.overdraft.Load()
-		available := holder == nil || holder == a || (large && holder.held.Load() < small)
-		if available && a.limiter.overdraft.CompareAndSwap(holder, a) {
-			break
-		}
-		a.limiter.relieve()
-		time.Sleep(pause)
-	}
-	return true
-}
-
-// Close ends every wait, and gives up the overdraft. What is held must still be released.
-func (a *Account) Close() {
-	if a == nil {
-		return
-	}
-	a.closed.Store(true)
-	b := a.limiter
-	b.overdraft.CompareAndSwap(a, nil)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.accounts, a)
 }
 
 // ReleaseAll releases all that is still held, once its owner has ended.
@@ -116,9 +54,104 @@ func (a *Account) ReleaseAll() {
 	}
 }
 
+// Ample reports whether there is memory to spend on what is only a convenience.
+func (a *Account) Ample() bool { return a == nil || a.limiter.free(a) > a.limiter.room/2 }
+
+// Fits reports whether the account may grow by n bytes now.
+func (a *Account) Fits(n int) bool {
+	return a == nil || int64(n)+(a.held.Load()+int64(n))/4 <= a.limiter.free(a)
+}
+
+// Demand is Fits for bytes that a client cannot do without. If they do not fit, stuck clients are dropped to make room.
+func (a *Account) Demand(n int) bool {
+	if a.Fits(n) {
+		return true
+	}
+	a.limiter.relieve()
+	return false
+}
+
+// Reserve waits for room or for the overdraft, and charges n bytes. It returns false if the client has left.
+func (a *Account) Reserve(n int) bool {
+	if a.Demand(n) {
+		a.Charge(n)
+		return true
+	}
+	return a.overdraw(n) || a.await(n)
+}
+
+// overdraw charges n bytes if the account has the overdraft.
+func (a *Account) overdraw(n int) bool {
+	l := a.limiter
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.overdraft.Load() != a {
+		return false
+	}
+	a.Charge(n)
+	return true
+}
+
+// await polls for room, since waiting is rare and a release must cost next to nothing.
+func (a *Account) await(n int) bool {
+	began := time.Now()
+	ticker := time.NewTicker(askEvery)
+	defer ticker.Stop()
+	for !a.closed.Load() && (time.Since(began) < leftAfter || !a.holder.Left()) {
+		select {
+		case a.limiter.overdrawn <- struct{}{}:
+			a.Charge(n)
+			a.limiter.overdraft.Store(a)
+			return true
+		case <-ticker.C:
+		}
+		if a.Demand(n) {
+			a.Charge(n)
+			return true
+		}
+	}
+	return false
+}
+
+// Block marks a wait that only other clients can end, until Unblock. An account cannot keep the overdraft through one.
+func (a *Account) Block() {
+	if a != nil {
+		a.blocked.Add(1)
+	}
+}
+
+// Unblock undoes one Block.
+func (a *Account) Unblock() {
+	if a != nil {
+		a.blocked.Add(-1)
+	}
+}
+
+// Close ends every wait, and gives up the overdraft. What is held must still be released.
+func (a *Account) Close() {
+	if a == nil {
+		return
+	}
+	a.closed.Store(true)
+	l := a.limiter
+	l.endOverdraft(a)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.accounts, a)
+}
+
 func (a *Account) stuck(now time.Time) bool {
+	if a.size <= Allowance {
+		a.stillSince = time.Time{}
+		return false
+	}
 	progress, waiting := a.holder.Progress()
-	if !waiting || progress != a.progress || a.stillSince.IsZero() {
+	waiting = waiting || (a.blocked.Load() > 0 && a.limiter.overdraft.Load() == a)
+	switch {
+	case !waiting:
+		a.stillSince = time.Time{}
+		return false
+	case progress != a.progress || a.stillSince.IsZero():
 		a.progress = progress
 		a.stillSince = now
 	}

@@ -58,7 +58,7 @@ func (m *Meter) Spend(r *gate.Request, timed *call.Call, by Origin) {
 	if !timed.Leads || !m.Budget.Believes(r.Script, timed.Took, timed.Doubtful) {
 		return
 	}
-	overran := m.Budget.Judge(r.Script, by.User, timed.Took)
+	overran := m.Budget.Judge(r.Script, by.User, budget.Span{Took: timed.Took, Ended: timed.Ended})
 	if overran {
 		m.Metrics.BudgetExceeded.WithLabelValues(series.Name()).Inc()
 	}

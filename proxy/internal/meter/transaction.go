@@ -46,7 +46,7 @@ func (m *Meter) spendShares(queued []gate.Request, whole *call.Call, user string
 			share := time.Duration(float64(whole.Took) * float64(m.Budget.Limit(script)) / allowed)
 			script.Spend(share, n)
 			if m.Budget.Believes(script, share, whole.Doubtful) {
-				m.Budget.Judge(script, user, share)
+				m.Budget.Judge(script, user, budget.Span{Took: share, Ended: whole.Ended})
 			}
 		}
 	}

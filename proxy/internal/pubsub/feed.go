@@ -2,6 +2,7 @@ package pubsub
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,9 +13,6 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
-
-// maxBurstFrame is the size past which a frame is not worth copying to join others.
-const maxBurstFrame = 16 << 10
 
 // feeds are a client's connections for pub/sub: one, and on a cluster one more for each shard that it listens to.
 type feeds struct {
@@ -34,8 +32,8 @@ type feed struct {
 	stream *upstream.Stream
 	resp3  bool
 	// marks receives when a command's replies have been passed on. It is closed when the feed ends.
-	marks   chan struct{}
-	sharded atomic.Int64
+	marks          chan struct{}
+	plain, sharded atomic.Int64
 	// asked is set while the client awaits a mark.
 	asked atomic.Pointer[question]
 	// burst gathers frames that arrived together, so that the client gets them in one write.
@@ -70,12 +68,16 @@ func (fs *feeds) of(master string) (*feed, error) {
 		return f, nil
 	}
 	c := fs.conn
-	stream, err := c.Services.Upstream.OpenStream(c.Services.Expired, master, c.Identity.Mode, &c.Sender)
+	stays, leave := context.WithCancel(c.Services.Expired)
+	defer leave()
+	defer c.Wire.Watch(leave)()
+	stream, err := c.Services.Upstream.OpenStream(c.Services.Expired, master, c.Identity.Mode, upstream.Until(stays))
 	if err != nil {
 		return nil, err
 	}
-	stream.ChargeTo(c.Wire.OpenOutputAccount())
 	f := &feed{stream: stream, resp3: c.Identity.Mode.RESP3, marks: make(chan struct{}, 1)}
+	// Redis spares a connection only while it has subscriptions itself.
+	stream.KeepAlive(func() bool { return f.plain.Load()+f.sharded.Load() == 0 })
 	fs.byMaster[master] = f
 	fs.relays.Go(func() { fs.relay(f) })
 	return f, nil
@@ -89,25 +91,6 @@ func (fs *feeds) close() {
 	fs.relays.Wait()
 }
 
-// relay passes a feed's frames on until it or the client ends.
-func (fs *feeds) relay(f *feed) {
-	defer close(f.marks)
-	defer f.stream.Release()
-	for {
-		frame, err := f.stream.Read()
-		if err != nil {
-			fs.broken()
-			return
-		}
-		if !fs.pass(f, frame) {
-			return
-		}
-		if len(f.burst) > 0 && !f.stream.Buffered() && !fs.flush(f) {
-			return
-		}
-	}
-}
-
 // broken closes the client, which has no other way to learn that it missed messages.
 func (fs *feeds) broken() {
 	if !fs.ending.Load() {
@@ -118,15 +101,16 @@ func (fs *feeds) broken() {
 
 // pass reports whether the feed goes on.
 func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
+	if isMessage, allowed := fs.judge(frame); isMessage {
+		if !allowed {
+			return fs.breakAfterBurst(f)
+		}
+		f.burst = append(f.burst, frame...)
+		return true
+	}
 	_, fields := frame.Open()
 	kind := fields.Next().Text()
 	channel := fields.Next()
-	if bytes.HasSuffix(kind, []byte("message")) {
-		if !fs.mayHear(channel.Text(), string(kind) == "pmessage") {
-			return fs.breakAfterBurst(f)
-		}
-		return fs.post(f, frame)
-	}
 	asked := f.asked.Load()
 	if asked.isMark(frame, kind) {
 		posted := fs.flush(f)
@@ -138,7 +122,8 @@ func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
 	}
 	switch string(kind) {
 	case "subscribe", "unsubscribe", "psubscribe", "punsubscribe":
-		fs.plain.Store(fields.Next().Int())
+		own := fields.Next().Int()
+		fs.plain.Add(own - f.plain.Swap(own))
 	case "sunsubscribe":
 		if !asked.leaves(channel.Text()) {
 			return fs.breakAfterBurst(f)
@@ -156,22 +141,10 @@ func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
 		}
 		frame = resp.Error(errs.Unavailable("the channel's slot is moving").Error())
 	}
-	return fs.answers.keep(frame) || fs.post(f, frame)
-}
-
-// post passes a frame on, with those that arrived with it.
-func (fs *feeds) post(f *feed, frame []byte) bool {
-	if len(frame) > maxBurstFrame {
-		return fs.flush(f) && fs.mailbox.Post(frame)
+	if !fs.answers.keep(frame) {
+		f.burst = append(f.burst, frame...)
 	}
-	f.burst = append(f.burst, frame...)
 	return true
-}
-
-func (fs *feeds) flush(f *feed) bool {
-	burst := f.burst
-	f.burst = nil // An idle subscriber holds no buffer.
-	return len(burst) == 0 || fs.mailbox.Post(burst)
 }
 
 func (fs *feeds) breakAfterBurst(f *feed) (goesOn bool) {
@@ -211,6 +184,12 @@ func (a *answers) begin() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.gathering = true
+}
+
+func (a *answers) awaited() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.gathering
 }
 
 // keep reports whether it took the frame.

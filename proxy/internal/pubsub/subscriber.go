@@ -100,7 +100,7 @@ func (s *Subscriber) await(f *feed, args [][]byte) bool {
 	}
 	f.asked.Store(&question{args: args})
 	defer f.asked.Store(nil)
-	marked := f.stream.Send(frames) == nil && s.awaitMark(f)
+	marked := f.stream.Write(frames) == nil && s.awaitMark(f)
 	if !marked {
 		s.Conn.HangUp()
 	}

@@ -63,7 +63,7 @@ func New(from Sources) *Registry {
 }
 
 func relayed(name string, command *catalog.Command) *Entry {
-	e := &Entry{Facts: knownOf(name, command.Writes), Kind: Relayed, Redis: command}
+	e := &Entry{Facts: knownOf(name), Kind: Relayed, Redis: command}
 	e.Arity = command.Arity
 	e.Categories = command.Categories
 	onData := command.Writes || command.ReadOnly

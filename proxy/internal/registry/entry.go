@@ -28,7 +28,7 @@ const (
 )
 
 // Flags say how a command is treated.
-type Flags uint32
+type Flags uint64
 
 // The flags.
 const (
@@ -81,6 +81,11 @@ const (
 	// ShortReply commands have a reply of a few bytes, whatever Redis holds. ShortWithoutGet ones have unless they are given GET.
 	ShortReply
 	ShortWithoutGet
+	// OnlyReads marks a command that Redis does not flag as a read, and Pausable a read that CLIENT PAUSE WRITE holds up.
+	OnlyReads
+	Pausable
+	// WaitsLong marks a local command that may wait for as long as its client likes.
+	WaitsLong
 	// Instant commands are local, and neither need the outcome of earlier commands nor change what those mean.
 	Instant
 	// ChecksFeeds makes an Instant command wait its turn on a connection that gets pushes.

@@ -52,7 +52,8 @@ var known = map[string]Facts{
 	"SWAPDB":     {Rules: policy.Dangerous},
 	"MIGRATE":    {Rules: policy.Dangerous},
 	"CONFIG|SET": {Fanout: everyOne},
-	"TIME":       {Flags: ShowsNoKeys},
+	"TIME":       {Flags: ShowsNoKeys | OnlyReads},
+	"PFCOUNT":    {Flags: Pausable},
 
 	"EVAL":       {Rules: policy.RawScript, Flags: Scripting},
 	"EVAL_RO":    {Rules: policy.RawScript, Flags: Scripting},
@@ -84,24 +85,27 @@ var known = map[string]Facts{
 	"TDIGEST.MERGE": {Flags: HidesKeys},
 }
 
-// Most writes answer with a count or a status, and most other commands with data. These are the exceptions.
-var (
-	writesWithData = strings.Fields(`SET GETSET GETDEL GETEX LPOP RPOP LMPOP LMOVE RPOPLPUSH SPOP ZPOPMIN ZPOPMAX ZMPOP HGETDEL HGETEX
-		BLPOP BRPOP BLMPOP BLMOVE BRPOPLPUSH BZPOPMIN BZPOPMAX BZMPOP XREADGROUP XCLAIM XAUTOCLAIM SORT GEORADIUS GEORADIUSBYMEMBER`)
-	othersWithoutData = strings.Fields(`EXISTS TOUCH TYPE TTL PTTL EXPIRETIME PEXPIRETIME STRLEN GETBIT BITCOUNT BITPOS LLEN
-		HLEN HEXISTS HSTRLEN SCARD SISMEMBER SMISMEMBER SINTERCARD ZCARD ZCOUNT ZLEXCOUNT ZSCORE ZMSCORE ZRANK ZREVRANK
-		XLEN PFCOUNT GEODIST DBSIZE TIME PUBLISH SPUBLISH SCRIPT|LOAD SCRIPT|EXISTS SCRIPT|FLUSH`)
-)
+// shortReplies are the commands whose reply does not grow with what Redis holds. Any other, also one of a newer Redis, may have any size.
+var shortReplies = strings.Fields(`
+	DEL UNLINK DELEX EXISTS TOUCH TYPE COPY MOVE RENAME RENAMENX RESTORE DBSIZE TIME PUBLISH SPUBLISH
+	EXPIRE PEXPIRE EXPIREAT PEXPIREAT PERSIST TTL PTTL EXPIRETIME PEXPIRETIME
+	SETEX PSETEX SETNX MSET MSETNX MSETEX APPEND SETRANGE STRLEN INCR INCRBY INCRBYFLOAT INCREX DECR DECRBY
+	SETBIT GETBIT BITCOUNT BITPOS BITOP BITFIELD PFADD PFMERGE PFCOUNT
+	HSET HSETNX HMSET HSETEX HDEL HINCRBY HINCRBYFLOAT HLEN HEXISTS HSTRLEN HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT HPERSIST HTTL HPTTL
+	LPUSH LPUSHX RPUSH RPUSHX LINSERT LSET LREM LTRIM LLEN
+	SADD SREM SMOVE SDIFFSTORE SINTERSTORE SUNIONSTORE SCARD SISMEMBER SMISMEMBER SINTERCARD
+	ZADD ZINCRBY ZREM ZREMRANGEBYLEX ZREMRANGEBYRANK ZREMRANGEBYSCORE ZDIFFSTORE ZINTERSTORE ZUNIONSTORE ZRANGESTORE
+	ZCARD ZCOUNT ZLEXCOUNT ZSCORE ZMSCORE ZRANK ZREVRANK GEOADD GEOSEARCHSTORE GEODIST
+	XADD XDEL XDELEX XACK XACKDEL XTRIM XSETID XLEN`)
 
 // quick are the commands that Redis calls @slow, although their time does not grow with what it holds.
 var quick = strings.Fields(`SET SETEX PSETEX MSET MSETNX PUBLISH SPUBLISH RPOPLPUSH LMOVE`)
 
 // knownOf returns the facts of an upstream's command, by its upper-case name.
-func knownOf(name string, writes bool) Facts {
+func knownOf(name string) Facts {
 	facts := known[name]
 	facts.Name = name
-	unknown := strings.Contains(name, ".") || facts.Rules&policy.RawScript != 0 // A module's command, or a script.
-	if (writes && !unknown && !slices.Contains(writesWithData, name)) || slices.Contains(othersWithoutData, name) {
+	if slices.Contains(shortReplies, name) {
 		facts.Flags |= ShortReply
 	}
 	if strings.HasPrefix(name, "FT.") { // A search reaches whatever keys its index covers.

@@ -12,14 +12,13 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
-	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
 // inExecMillis bounds a wait in the reply of EXEC, where Redis does not wait at all.
 const inExecMillis = 50
 
 // Wait asks each master that the client has written to, and answers with the least of their counts.
-func Wait(c *conn.Conn, r *gate.Request, inExec bool) error {
+func (ws *Writes) Wait(c *conn.Conn, r *gate.Request, inExec bool) error {
 	args := slices.Clone(r.Args)
 	numbers, err := readNumbers(args[1:])
 	if err != nil {
@@ -34,7 +33,7 @@ func Wait(c *conn.Conn, r *gate.Request, inExec bool) error {
 	} else if timeout := numbers[len(numbers)-1]; timeout == 0 || timeout > inExecMillis {
 		args[len(args)-1] = strconv.AppendInt(nil, inExecMillis, 10)
 	}
-	replies, err := askAll(ctx, c, resp.Command(args...))
+	replies, err := ws.askAll(ctx, c, resp.Command(args...))
 	switch {
 	case err != nil && inExec: // The transaction has run, so its reply must be whole.
 		c.Out.Error(err)
@@ -62,10 +61,10 @@ func readNumbers(args [][]byte) (numbers []int64, err error) {
 }
 
 // askAll returns each master's reply, or the first error.
-func askAll(ctx context.Context, c *conn.Conn, frame []byte) ([]resp.Raw, error) {
+func (ws *Writes) askAll(ctx context.Context, c *conn.Conn, frame []byte) ([]resp.Raw, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	counts := c.Services.Upstream.Counts(ctx, &c.Sender)
+	counts := ws.counts(ctx, c.Services.Upstream)
 	defer c.Activity.AllowUnblock(func(withError bool) (bool, error) { return unblockAll(counts, withError) })()
 	replies := make([]resp.Raw, len(counts))
 	var first error
@@ -73,7 +72,7 @@ func askAll(ctx context.Context, c *conn.Conn, frame []byte) ([]resp.Raw, error)
 	var asking sync.WaitGroup
 	for i, count := range counts {
 		asking.Go(func() {
-			reply, err := count.Run(c.Identity.Mode, frame, c.Snapshot.Table.MarkerKey)
+			reply, err := count.run(c.Identity.Mode, frame, c.Snapshot.Table.MarkerKey)
 			replies[i] = reply
 			if err != nil {
 				once.Do(func() { first = err })
@@ -85,9 +84,9 @@ func askAll(ctx context.Context, c *conn.Conn, frame []byte) ([]resp.Raw, error)
 	return replies, first
 }
 
-func unblockAll(counts []*upstream.Count, withError bool) (some bool, err error) {
+func unblockAll(counts []*count, withError bool) (some bool, err error) {
 	for _, count := range counts {
-		ended, failure := count.Unblock(withError)
+		ended, failure := count.lease.Unblock(withError)
 		some = some || ended
 		err = cmp.Or(err, failure)
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/pubsub"
+	"github.com/atomgate/atomgate/proxy/internal/replicas"
+	"github.com/atomgate/atomgate/proxy/internal/stats"
 	"github.com/atomgate/atomgate/proxy/internal/tracking"
 	"github.com/atomgate/atomgate/proxy/internal/tx"
 	"github.com/atomgate/atomgate/proxy/internal/waiters"
@@ -16,6 +18,7 @@ import (
 type Sidecar struct {
 	Started time.Time
 	Room    *waiters.Room
+	Info    *stats.Source
 	// Clients lists the connections in the order they came, and Count counts them.
 	Clients func() []*conn.Conn
 	Count   func() int
@@ -31,12 +34,14 @@ type Session struct {
 	Subs    pubsub.Subscriber
 	Cache   tracking.Tracker
 	Waits   *waiters.Waits
+	Writes  replicas.Writes
 }
 
 // New returns the session of a new connection.
 func New(c *conn.Conn, sidecar *Sidecar) *Session {
 	s := &Session{Conn: c, Sidecar: sidecar, Subs: pubsub.Subscriber{Conn: c}, Cache: tracking.Tracker{Conn: c}, Waits: waiters.NewWaits(sidecar.Room)}
 	s.Tx = tx.Transaction{Conn: c, Subs: &s.Subs, RunLocal: s.RunLocal}
+	c.Sender.Wrote = s.Writes.Note
 	return s
 }
 

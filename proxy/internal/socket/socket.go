@@ -111,3 +111,6 @@ func (c *Conn) Quiet() bool {
 	}
 	return quiet
 }
+
+// IsSocket is false for a connection within the process.
+func (c *Conn) IsSocket() bool { return c.raw != nil }

@@ -10,7 +10,7 @@ import (
 
 var flushPush = []byte(">2\r\n$10\r\ninvalidate\r\n_\r\n")
 
-// feed is the upstream.Cache of one client. Any goroutine may call it.
+// feed passes invalidations on to one client. Any goroutine may call it.
 type feed struct {
 	conn    *conn.Conn
 	mailbox *conn.Mailbox
@@ -27,8 +27,8 @@ func newFeed(c *conn.Conn, broadcast bool) *feed {
 	return f
 }
 
-// Invalidate implements upstream.Cache.
-func (f *feed) Invalidate(push []byte) {
+// Invalidate passes on a push of Redis, which is valid during the call.
+func (f *feed) Invalidate(push resp.Raw) {
 	users := f.conn.Services.Current().Users
 	user := users.Of(f.conn.Shown().Login)
 	if f.user.Swap(user) != user && f.broadcast { // The cache may hold keys of which nothing more will be said.
@@ -77,10 +77,10 @@ func (f *feed) invalidate(keys [][]byte) {
 	f.mailbox.Post(w.Buf)
 }
 
-// Flush implements upstream.Cache.
+// Flush says that anything may have changed.
 func (f *feed) Flush() { f.mailbox.Post(flushPush) }
 
-// Abandon implements upstream.Cache. The flush is for a client that is blocked, and so is closed only later.
+// Abandon says that nothing more will be said. The flush is for a client that is blocked, and so is closed only later.
 func (f *feed) Abandon() {
 	if f.abandoned.Swap(true) {
 		return

@@ -20,15 +20,15 @@ var pingFrame = resp.Command("PING")
 // Tracker is the tracking side of one client. Only the client's goroutine calls it.
 type Tracker struct {
 	Conn *conn.Conn
-	// feed is nil while tracking is off.
-	feed *feed
+	// links is nil while tracking is off.
+	links *links
 	options
 	// caching is set from a CLIENT CACHING until the command or transaction that it is for.
 	caching bool
 }
 
 // On reports whether the client has tracking on.
-func (t *Tracker) On() bool { return t.feed != nil }
+func (t *Tracker) On() bool { return t.links != nil }
 
 // Track runs CLIENT TRACKING.
 func (t *Tracker) Track(args [][]byte) error {
@@ -64,22 +64,20 @@ func (t *Tracker) enable(asked options) error {
 		t.start(asked.broadcast)
 	}
 	c.Out.HoldPushes()
-	tracking := c.Sender.Tracking
-	if err := tracking.Enable(asked.command(), next.command(), asked.broadcast, c.Identity.Mode, &c.Sender); err != nil {
+	if err := t.links.enable(asked, next); err != nil {
 		if !wasOn {
 			t.End()
 		}
 		return err
 	}
 	t.options = next
-	tracking.CachingFrame = resp.Command("CLIENT", "CACHING", next.cachingWord())
 	return nil
 }
 
 func (t *Tracker) start(broadcast bool) {
 	c := t.Conn
-	t.feed = newFeed(c, broadcast)
-	c.Sender.Tracking = c.Services.Upstream.NewTracking(t.feed)
+	t.links = newLinks(c.Services.Upstream, newFeed(c, broadcast))
+	c.Sender.Tracker = t.links
 	c.Activity.Tracking.Store(true)
 }
 
@@ -89,8 +87,8 @@ func (t *Tracker) End() {
 		return
 	}
 	c := t.Conn
-	c.Sender.Tracking.Close()
-	c.Sender.Tracking = nil
+	t.links.close()
+	c.Sender.Tracker = nil
 	c.Activity.Tracking.Store(false)
 	c.Out.CloseMailbox()
 	*t = Tracker{Conn: c}
@@ -126,7 +124,7 @@ func (t *Tracker) Mark(r *gate.Request) {
 func (t *Tracker) Disown(r *gate.Request) {
 	if t.On() && r.Plan.Call.ReadOnly && !t.broadcast {
 		t.Conn.Out.HoldPushes()
-		t.feed.invalidate(r.Plan.Keys)
+		t.links.invalidate(r.Plan.Keys)
 	}
 }
 
@@ -138,11 +136,11 @@ func (t *Tracker) CatchUp() bool {
 		return true
 	}
 	c.Out.Send()
-	for _, addr := range c.Sender.Tracking.Addrs() {
-		ping := call.Call{Frame: pingFrame, Addr: addr, ReadOnly: true, Ordinary: true}
+	for m := range t.links.byMaster {
+		ping := call.Call{Frame: pingFrame, Addr: m.Addr, ReadOnly: true, Ordinary: true}
 		c.Do(&ping, nil)
 		if ping.Outcome != call.Answered {
-			t.feed.Abandon()
+			t.links.Abandon()
 			c.HangUp()
 			return false
 		}

@@ -27,7 +27,7 @@ type Prepared struct {
 
 // Prepare ends a transaction that needs nothing but its one call. It returns nil for any other, which is left to Exec.
 func (t *Transaction) Prepare(exec *gate.Request) *Prepared {
-	plain := t.phase == gate.Queuing && !t.failed && !t.unwatched && !t.local && t.session == nil
+	plain := t.phase == gate.Queuing && !t.failed && !t.unwatched && !t.local && t.lease == nil
 	if !plain || t.admitAgain() != nil {
 		return nil
 	}
@@ -99,9 +99,9 @@ func (t *Transaction) run(exec *gate.Request) (bool, error) {
 	p.answerLocal = t.answerLocal
 	c.Scratch.Batch.Add(&p.Call)
 	defer c.Scratch.Batch.Reset()
-	c.SendBatch(t.session)
+	c.SendBatch(t.lease)
 	large, ok := c.Await()
-	if t.session != nil && p.Call.Outcome == call.NotRun {
+	if t.lease != nil && p.Call.Outcome == call.NotRun {
 		// The WATCH is gone, so a resend of MULTI alone would not be safe. Nil makes clients start over.
 		c.Out.NilArray()
 		return false, nil
@@ -141,7 +141,7 @@ func (t *Transaction) assemble(exec *gate.Request) *Prepared {
 		whole.ReadOnly = whole.ReadOnly && part.ReadOnly
 		whole.Timed = whole.Timed || part.Timed
 		whole.Unbounded = whole.Unbounded || part.Unbounded
-		p.parts.UnboundedRead = p.parts.UnboundedRead || (part.Unbounded && part.ReadOnly)
+		whole.Pausable = whole.Pausable || part.Pausable || part.UserScript || script != nil
 	}
 	whole.Ordinary = whole.Ordinary || !p.parts.HasOwn
 	return p

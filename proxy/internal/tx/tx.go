@@ -10,9 +10,11 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/pubsub"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
 
@@ -21,9 +23,6 @@ const (
 	commandOverhead = 400
 	wordOverhead    = 24
 )
-
-// largeQueue is the size from which a queue waits for memory before it grows.
-const largeQueue = 64 << 10
 
 // Transaction is the transaction side of one client.
 type Transaction struct {
@@ -46,18 +45,18 @@ type state struct {
 	failed, unwatched bool
 	// local is set once a command with a handler is queued, and unsubscribes once such a command does that.
 	local, unsubscribes bool
-	session             *upstream.Session
+	lease               *upstream.Lease
 }
 
 // State returns what the gate needs to know.
 func (t *Transaction) State() gate.Tx {
-	return gate.Tx{Phase: t.phase, Watching: t.session != nil, FirstKey: t.firstKey}
+	return gate.Tx{Phase: t.phase, Watching: t.lease != nil, FirstKey: t.firstKey}
 }
 
 // End forgets the queued commands and the watched keys.
 func (t *Transaction) End() {
-	if t.session != nil {
-		t.session.Close()
+	if t.lease != nil {
+		t.lease.Close()
 	}
 	t.Conn.Wire.Memory.Release(t.charged)
 	t.state = state{}
@@ -113,18 +112,18 @@ func (t *Transaction) Watch(r *gate.Request) error {
 		return errs.Bad("WATCH inside MULTI is not allowed")
 	}
 	c := t.Conn
-	if t.session == nil {
-		t.session = c.Services.Upstream.NewSession(c.Services.Expired)
+	if t.lease == nil {
+		t.lease = c.Services.Upstream.NewLease(c.Services.Expired, link.Held)
 	}
 	watch := &r.Plan.Call
 	watch.ReadOnly = true
-	c.Do(watch, t.session)
+	c.Do(watch, t.lease)
 	t.noteKey(watch.Key)
 	if watch.Failed() {
 		t.unwatched = true
 		return watch.Err()
 	}
-	t.session.Watched()
+	t.lease.Watched(&c.Sender)
 	c.Out.Raw(watch.Reply)
 	return nil
 }
@@ -160,7 +159,7 @@ func (t *Transaction) Enqueue(r *gate.Request) error {
 func (t *Transaction) charge() {
 	account := t.Conn.Wire.Memory
 	more := 2*t.size - t.charged
-	if t.size < largeQueue || !account.Reserve(more) { // That fails only for a client that has been cut off.
+	if t.size <= memory.Allowance || !account.Reserve(more) { // That fails only for a client that has left.
 		account.Charge(more)
 	}
 	t.charged += more

@@ -2,37 +2,37 @@ package upstream
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/topology"
 )
-
-var errNoOwner = errors.New("no master serves this key")
 
 // Route says how a batch is to travel.
 type Route struct {
-	Mode   Mode
+	Mode   link.Mode
 	Caller *Caller
-	// Session, if set, carries the batch.
-	Session *Session
-	// Patient batches sit out a stall of Redis, for as long as their context lasts.
-	Patient bool
-	ctx     context.Context
+	// Lease, if set, carries the batch.
+	Lease *Lease
+	// Patience is that of a blocking Lease, or of the Caller's ordinary commands, unless it is given.
+	Patience Patience
 }
 
 // Batch sends the calls of one client: Add each, Send, Await each in turn, and Reset. The zero Batch is ready.
 type Batch struct {
 	Route
-	up       *Upstream
-	deadline time.Time
+	up *Upstream
+	// deadline is when upstream.timeout has passed without progress. A patient batch that has sat out a stall has until grace.
+	deadline, grace time.Time
 	// retries counts the rounds of further tries, and stalls those since the last that got an answer.
 	retries, stalls int
-	// unhurried is set for a drop-in client's ordinary commands, which wait for a slow Redis as long as it does.
-	unhurried bool
+	// dropIn is set if a drop-in client has an ordinary command in the batch.
+	dropIn bool
 
 	jobs []job
 	// awaited is the first job that the client has not been given.
@@ -40,7 +40,8 @@ type Batch struct {
 	round   []*job
 	groups  []*group
 	used    int
-	inLanes sync.WaitGroup
+	// away counts the groups that other goroutines have.
+	away sync.WaitGroup
 
 	overflow atomic.Pointer[error]
 }
@@ -58,11 +59,18 @@ func (b *Batch) Send(u *Upstream, route Route) {
 
 func (b *Batch) begin(u *Upstream, route Route) {
 	b.up, b.Route = u, route
-	b.deadline = time.Now().Add(u.target.timeout)
+	b.deadline = time.Now().Add(u.Timeout())
 	for i := range b.jobs {
 		b.round = append(b.round, &b.jobs[i])
 	}
-	b.unhurried = b.Caller.dropIn() && slices.ContainsFunc(b.round, func(j *job) bool { return j.call.Ordinary })
+	b.grace = time.Time{}
+	b.dropIn = b.Caller.Patience() != nil && slices.ContainsFunc(b.round, func(j *job) bool { return j.call.Ordinary })
+	switch {
+	case b.Lease != nil && b.Lease.blocking:
+		b.Patience = Until(b.Lease.ctx)
+	case b.dropIn:
+		b.Patience = b.Caller.Patience()
+	}
 	u.metrics.LaneDepth.Add(float64(len(b.jobs)))
 }
 
@@ -85,8 +93,8 @@ func (b *Batch) Await() *LargeReply {
 		}
 		g.gatherNext()
 	}
-	if j.mends {
-		b.mend()
+	if j.followsUp {
+		b.followUp()
 	}
 	if j.state == failed {
 		j.call.Cause = b.up.forClients(j.call.Cause)
@@ -97,7 +105,7 @@ func (b *Batch) Await() *LargeReply {
 
 // gatherNext holds the large reply at which g has stopped, and reads on.
 func (g *group) gatherNext() {
-	if err := g.own.gatherCurrent(true); err != nil {
+	if err := g.own.gatherCurrent(); err != nil {
 		g.land(err)
 	} else {
 		g.readOn()
@@ -111,6 +119,15 @@ func (b *Batch) gatherAll() {
 			g.gatherNext()
 		}
 	}
+}
+
+// Size returns about the memory that an empty batch keeps for its next use.
+func (b *Batch) Size() int {
+	size := cap(b.jobs) * jobSize
+	for _, g := range b.groups {
+		size += cap(g.replies) + cap(g.encoder.buf)
+	}
+	return size
 }
 
 // Lingered reports whether the calls have taken more than their first tries.
@@ -128,10 +145,10 @@ func (b *Batch) Overflow() error {
 func (b *Batch) Reset() {
 	for _, g := range b.groups[:b.used] {
 		if g.own != nil {
-			g.own.link.close()
+			g.own.link.Close()
 			g.land(context.Canceled)
 		}
-		if g.kept > heavyReplies || (g.largeWrites && g.kept > heavyWrites) {
+		if g.kept > heavyReplies || g.large {
 			b.Caller.noteHeavy()
 		}
 		g.reset()
@@ -150,64 +167,77 @@ func (b *Batch) Reset() {
 
 // sendRound gives each job of the round one try. It returns when each is finished, or behind a large reply on its own link.
 func (b *Batch) sendRound() {
-	b.dispatchRound()
-	b.collectRound()
+	b.formGroups()
+	b.sendGroups()
+	b.collectGroups()
 }
 
-func (b *Batch) dispatchRound() {
+func (b *Batch) formGroups() {
 	for _, g := range b.groups[:b.used] {
 		g.jobs = g.jobs[:0]
 	}
-	masters := b.up.masters.Load()
+	masters := b.up.Topology.Map()
 	var g *group
 	for _, j := range b.round {
-		j.slot = masters.slotOf(j.call.Key)
+		j.slot = masters.SlotOf(j.call.Key)
 		j.state = inTransit
-		j.node = b.route(masters, j)
-		if j.node == nil {
-			j.state, j.cause = notRun, errNoOwner
+		j.master = b.route(masters, j)
+		if j.master == nil {
+			j.state, j.cause = notRun, topology.ErrNoOwner
 			continue
 		}
-		if g == nil || g.node != j.node {
-			g = b.groupFor(j.node)
+		if g == nil || g.master != j.master {
+			g = b.groupFor(j.master)
 		}
 		j.group = g
 		g.jobs = append(g.jobs, j)
 	}
+}
+
+// sendGroups lets no master wait for another: of the groups that borrow a link, all but one get a goroutine.
+func (b *Batch) sendGroups() {
+	var last *group
 	for _, g := range b.groups[:b.used] {
-		if len(g.jobs) > 0 {
-			g.send()
+		if len(g.jobs) == 0 || !g.send() {
+			continue
 		}
+		if last != nil {
+			b.away.Go(last.borrow)
+		}
+		last = g
+	}
+	if last != nil {
+		last.borrow()
 	}
 }
 
-func (b *Batch) collectRound() {
-	b.inLanes.Wait()
+func (b *Batch) collectGroups() {
+	b.away.Wait()
 	for _, g := range b.groups[:b.used] {
 		if g.own != nil {
 			g.readOn()
 		}
 		if b.Caller != nil && slices.ContainsFunc(g.jobs, (*job).mayHaveWritten) {
-			b.Caller.noteWrite(g.node, g.runID)
+			b.Caller.Wrote(g.master, g.runID)
 		}
 	}
 }
 
-func (b *Batch) route(masters *topology, j *job) *node {
+func (b *Batch) route(masters *topology.Map, j *job) *master.Master {
 	switch {
 	case b.pinned():
-		return b.Session.route(j)
+		return b.Lease.route(j)
 	case j.target != nil:
 		return j.target
 	}
-	return masters.owner(j.slot, j.call.Addr)
+	return masters.Owner(j.slot, j.call.Addr)
 }
 
-func (b *Batch) pinned() bool { return b.Session != nil && b.Session.pinned }
+func (b *Batch) pinned() bool { return b.Lease != nil && b.Lease.pinned }
 
-func (b *Batch) groupFor(n *node) *group {
+func (b *Batch) groupFor(m *master.Master) *group {
 	for _, g := range b.groups[:b.used] {
-		if g.node == n {
+		if g.master == m {
 			return g
 		}
 	}
@@ -215,26 +245,20 @@ func (b *Batch) groupFor(n *node) *group {
 		b.groups = append(b.groups, &group{batch: b})
 	}
 	g := b.groups[b.used]
-	g.node = n
+	g.master = m
 	b.used++
 	return g
 }
 
 func (b *Batch) context() context.Context {
-	switch {
-	case b.Session != nil:
-		return b.Session.ctx
-	case b.ctx != nil:
-		return b.ctx
+	if b.Lease != nil {
+		return b.Lease.ctx
 	}
-	return b.up.ctx
+	return b.up.common.Running
 }
 
 // Do sends a few calls outside any batch. Their replies are held whole, and are the caller's to keep.
-func (u *Upstream) Do(mode Mode, calls ...*call.Call) { u.do(Route{Mode: mode}, calls...) }
-
-// Go runs a task of calls that nobody waits for. Close does.
-func (u *Upstream) Go(task func()) { u.tasks.Go(task) }
+func (u *Upstream) Do(mode link.Mode, calls ...*call.Call) { u.do(Route{Mode: mode}, calls...) }
 
 func (u *Upstream) do(route Route, calls ...*call.Call) {
 	var b Batch

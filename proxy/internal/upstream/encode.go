@@ -4,6 +4,7 @@ import (
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 	"github.com/atomgate/atomgate/scripts"
 )
 
@@ -41,13 +42,9 @@ type encoder struct {
 
 func (e *encoder) size() int { return len(e.buf) + e.lent }
 
-func (e *encoder) writeTo(l *link) error {
-	for _, piece := range e.pieces {
-		if err := l.write(piece); err != nil {
-			return err
-		}
-	}
-	return l.write(e.buf[e.cut:])
+func (e *encoder) writeTo(l *link.Link) error {
+	e.pieces = append(e.pieces, e.buf[e.cut:])
+	return l.Write(e.pieces...)
 }
 
 func (e *encoder) reset() {
@@ -87,7 +84,7 @@ func (e *encoder) encode(p *pipeline, ahead int) {
 			clockRuns = false
 			continue
 		}
-		u.native = p.node.goesNative(u)
+		u.native = goesNative(p.master, u)
 		withText := !u.native && e.introduce(p, u)
 		// A reading costs a fifth of such a call, so the first of a run stands for all.
 		u.likeLast = lastTimed != nil && lastTimed == u.fixedCost()
@@ -131,8 +128,8 @@ func (u *unit) fixedCost() *scripts.Script {
 // introduce sees to it that Redis has u's script where a NOSCRIPT could not be retried in order, or
 // is likely. It reports whether u itself must carry the text, which goes at most once with a write.
 func (e *encoder) introduce(p *pipeline, u *unit) (withText bool) {
-	c, known := u.jobs[0].call, p.link.known
-	pins := p.node.pinsScripts.Load()
+	c, known := u.jobs[0].call, p.link.Scripts
+	pins := p.master.PinsScripts.Load()
 	if c.Transaction != nil && pins {
 		for _, script := range c.Transaction.Carries {
 			if !known[script] {
@@ -166,20 +163,19 @@ func (e *encoder) load(u *unit, script *scripts.Script) {
 }
 
 func (e *encoder) command(p *pipeline, u *unit, withText bool) {
-	n := p.node
 	j := u.jobs[0]
 	c := j.call
-	// A client's script on a cluster needs a witness that tells a true redirect from the script's own error. MULTI is
+	// A client's script on a cluster needs a check that tells a true redirect from the script's own error. MULTI is
 	// an exact one. But a Redis that is out of memory refuses to queue anything, and an EXEC would end
 	// a WATCH on the link, so there a read of the same keys must do.
-	needsWitness := c.UserScript && c.Script == nil && n.up.Cluster()
-	u.witnessed = needsWitness && (n.outOfMemory.Load() || p.link.watching)
-	if u.witnessed {
+	needsCheck := c.UserScript && c.Script == nil && p.up.Cluster()
+	u.readsFirst = needsCheck && (p.master.OutOfMemory.Load() || p.link.Watching)
+	if u.readsFirst {
 		e.asking(j)
 		e.frame(resp.Command(append([][]byte{[]byte("EXISTS")}, c.Declared...)...))
 	}
-	if c.Caching && p.link.tracking != nil {
-		e.caching(u, p.link.tracking)
+	if c.Caching && p.link.HasPushes() {
+		e.caching(u, j.group.batch.Caller.Tracker)
 	}
 	e.asking(j)
 	switch {
@@ -189,7 +185,7 @@ func (e *encoder) command(p *pipeline, u *unit, withText bool) {
 		}
 	case c.Script != nil:
 		e.buf = e.script.Append(e.buf, u.steps, withText)
-	case c.Transaction != nil || (needsWitness && !u.witnessed):
+	case c.Transaction != nil || (needsCheck && !u.readsFirst):
 		u.inMulti = true
 		e.frame(multiFrame)
 		if j.watched != nil {
@@ -203,12 +199,12 @@ func (e *encoder) command(p *pipeline, u *unit, withText bool) {
 }
 
 // caching puts the client's CLIENT CACHING before its call. An ASKING in between would use it up, so then the reply must not stay cached.
-func (e *encoder) caching(u *unit, t *Tracking) {
+func (e *encoder) caching(u *unit, t Tracker) {
 	if u.jobs[0].asking {
-		t.cache.Flush()
+		t.Flush()
 		return
 	}
-	e.frame(t.CachingFrame)
+	e.frame(t.Caching())
 	u.saysCaching = true
 }
 

@@ -1,13 +1,14 @@
 package upstream
 
 import (
-	"bytes"
 	"cmp"
 	"strings"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
+	"github.com/atomgate/atomgate/proxy/internal/wake"
 )
 
 // learnEvery is how soon a module that was loaded into a running server is noticed.
@@ -27,52 +28,46 @@ func (u *Upstream) Facts() *Facts { return u.facts.Load() }
 
 // AwaitFacts gives an upstream that has never been reached the time that a call would.
 func (u *Upstream) AwaitFacts() {
-	deadline := time.Now().Add(u.target.timeout)
-	for u.facts.Load() == nil && u.ctx.Err() == nil && time.Now().Before(deadline) && !u.discoveryHealth.hopeless(u.target.timeout) {
-		sleep(u.ctx, hurriedEvery/5)
+	deadline := time.Now().Add(u.Timeout())
+	for u.facts.Load() == nil && u.common.Running.Err() == nil && time.Now().Before(deadline) && !u.Topology.Health.DownFor(u.Timeout()) {
+		wake.Sleep(u.common.Running, master.HurriedEvery/5)
 	}
 }
 
 func (u *Upstream) keepLearning() {
-	for u.ctx.Err() == nil {
+	for u.common.Running.Err() == nil {
 		if u.facts.Load() == nil {
-			u.learnAgain.wait(u.ctx, hurriedEvery)
+			u.common.LearnAgain.Wait(u.common.Running, master.HurriedEvery)
 		} else {
-			u.learnAgain.wait(u.ctx, learnEvery)
+			u.common.LearnAgain.Wait(u.common.Running, learnEvery)
 		}
 		u.learn()
 	}
 }
 
-func infoField(info resp.Raw, name string) string {
-	_, rest, _ := bytes.Cut(info.Text(), []byte("\n"+name+":"))
-	value, _, _ := bytes.Cut(rest, []byte("\r"))
-	return string(value)
-}
-
 func (u *Upstream) learn() {
-	if u.masters.Load() == nil {
+	if u.Topology.Map() == nil {
 		return
 	}
 	ask := func(args ...string) *call.Call { return &call.Call{Frame: resp.Command(args...), ReadOnly: true} }
 	hello, info, table := ask("HELLO", "2"), ask("INFO"), ask("COMMAND")
-	u.Do(Mode{DB: u.target.DB()}, hello, info, table)
+	u.Do(u.FirstMode(), hello, info, table)
 	if table.Outcome != call.Answered || string(table.Reply.Word()) == "BUSY" {
 		return
 	}
 	// A user without admin rights may be refused INFO.
 	facts := &Facts{
-		Version:        cmp.Or(infoField(info.Reply, "redis_version"), string(hello.Reply.Field("version").Text()), "unknown"),
-		EvictionPolicy: cmp.Or(infoField(info.Reply, "maxmemory_policy"), "unknown"),
+		Version:        cmp.Or(info.Reply.InfoField("redis_version"), string(hello.Reply.Field("version").Text()), "unknown"),
+		EvictionPolicy: cmp.Or(info.Reply.InfoField("maxmemory_policy"), "unknown"),
 		Outdated:       u.outdated(),
 		Commands:       table.Reply,
 	}
 	before := cmp.Or(u.facts.Load(), &Facts{})
 	if policy := facts.EvictionPolicy; policy != before.EvictionPolicy && (strings.HasPrefix(policy, "allkeys") || strings.HasPrefix(policy, "volatile")) {
-		u.log.Warn("Redis may evict locks, quotas and receipts when it is full; set maxmemory-policy to noeviction", "maxmemory_policy", policy)
+		u.common.Log.Warn("Redis may evict locks, quotas and receipts when it is full; set maxmemory-policy to noeviction", "maxmemory_policy", policy)
 	}
 	if facts.Outdated != "" && facts.Outdated != before.Outdated {
-		u.log.Warn("Redis is older than 6.2, so the commands of atomgate that need 6.2 are refused", "version", facts.Outdated)
+		u.common.Log.Warn("Redis is older than 6.2, so the commands of atomgate that need 6.2 are refused", "version", facts.Outdated)
 	}
 	sameVersions := facts.Version == before.Version && facts.Outdated == before.Outdated
 	if !sameVersions || facts.EvictionPolicy != before.EvictionPolicy || len(facts.Commands) != len(before.Commands) {
@@ -82,11 +77,11 @@ func (u *Upstream) learn() {
 
 // outdated waits for the first probe of only one master, so that a shard that hangs holds up no other.
 func (u *Upstream) outdated() string {
-	masters := u.masters.Load()
-	<-masters.owner(anySlot, "").known.Done()
-	for _, n := range masters.nodes {
-		if version := n.outdated.Load(); version != nil {
-			return *version
+	masters := u.Topology.Map()
+	masters.OwnerOf(nil).AwaitProbe()
+	for _, m := range masters.Masters() {
+		if version := m.Outdated(); version != "" {
+			return version
 		}
 	}
 	return ""

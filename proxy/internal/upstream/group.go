@@ -2,43 +2,40 @@ package upstream
 
 import (
 	"errors"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/atomgate/atomgate/internal/poison"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
 )
 
 const (
-	// A group with more calls or bytes than this would hold up the small callers on a shared link.
-	maxSharedCalls = 128
-	maxSharedBytes = 32 << 10
-	// A group keeps replies up to maxKept bytes, or maxKeptWhenTight at the memory budget. Past that, only short ones.
-	maxKept          = 1 << 20
-	maxKeptWhenTight = 32 << 10
-	shortReply       = 1 << 10
-	// heavyReplies is the bytes of replies to one group from which its client leaves the shared links.
-	// It is heavyWrites if they are to writes, which cannot be sent again when many clients' replies break a link together.
+	// A group keeps replies up to maxKept bytes, if there is memory for them. Past that, only short ones.
+	maxKept    = 1 << 20
+	shortReply = 1 << 10
+	// heavyReplies is the bytes of replies to one group from which its client's reads leave the shared links.
 	heavyReplies = 128 << 10
-	heavyWrites  = 8 << 10
 	replyChunk   = 64 << 10
 	// inlineWrite is what an idle socket surely takes without waiting.
 	inlineWrite = 16 << 10
 )
 
-// group is the jobs of one batch for one node, in order. A lane owns it while inLane is set, and otherwise its client does.
+// group is the jobs of one batch for one master, in order. A lane owns it while inLane is set, and otherwise its client does.
 type group struct {
 	batch      *Batch
-	node       *node
+	master     *master.Master
 	jobs       []*job
 	unfinished int
 	inLane     bool
 	// runID is that of the link which carried the group.
 	runID string
+	// large is set once a reply has been too large to keep.
+	large bool
 	// size is about what the calls take to send.
 	size int
-	// largeWrites is set if one is a write whose reply may have any size.
-	largeWrites bool
 
 	// own is set while the group has a link to itself, whose replies its client reads.
 	own     *pipeline
@@ -55,7 +52,7 @@ type group struct {
 func (g *group) leaveLane() {
 	if g.inLane {
 		g.inLane = false
-		g.batch.inLanes.Done()
+		g.batch.away.Done()
 	}
 }
 
@@ -65,84 +62,58 @@ func (g *group) turnBack(cause error) {
 	}
 }
 
-// classify picks the lane for g, and reports whether it should rather have a link to itself.
-func (g *group) classify() (kind laneKind, apart bool) {
-	var writes, largeReads, largeWrites, lostOnce bool
-	g.size = 0
-	for _, j := range g.jobs {
-		c := j.call
-		g.size += len(c.Frame) + len(c.Keys.Buf) + len(c.Args.Buf)
-		writes = writes || !c.ReadOnly
-		largeReads = largeReads || (c.Unbounded && c.ReadOnly) || (c.Transaction != nil && c.Transaction.UnboundedRead)
-		largeWrites = largeWrites || (c.Unbounded && !c.ReadOnly)
-		lostOnce = lostOnce || j.losses > 0
-	}
-	g.largeWrites = largeWrites
-	switch {
-	case g.batch.Patient:
-		return patientLane, false
-	case largeWrites || (largeReads && writes):
-		kind = openLane
-	case largeReads:
-		kind = readLane
-	}
-	large := len(g.jobs) > maxSharedCalls || g.size > maxSharedBytes
-	heavy := kind != shortLane && g.batch.Caller.heavy()
-	// Replies that pass Redis's limit together break the link, and what a write has popped is lost with it.
-	atRisk := (largeReads && writes) || (largeWrites && g.node.limitsOutput.Load())
-	return kind, large || heavy || lostOnce || atRisk
-}
-
-// send starts the group on its way.
-func (g *group) send() {
+// send starts the group on its way, unless it reports that the group must borrow a link.
+func (g *group) send() (mustBorrow bool) {
 	b := g.batch
 	g.unfinished = len(g.jobs)
-	if b.Session != nil {
-		b.Session.carry(g)
-		return
+	if b.Lease != nil {
+		b.Lease.carry(g)
+		return false
 	}
-	if err := g.node.usable(); err != nil {
+	if err := g.master.Usable(); err != nil {
 		g.turnBack(err)
-		return
+		return false
 	}
-	if b.Caller != nil && b.Caller.Tracking != nil {
-		g.sendTracked()
-		return
+	if tracker := b.Caller.tracker(); tracker != nil {
+		g.sendOn(tracker.Link(g.master, b.Mode, b.Patience))
+		return false
 	}
-	kind, apart := g.classify()
-	if apart && !g.node.crowded() {
-		l, err := g.node.borrow(b.context(), b.Mode)
-		if err == nil {
-			g.sendOn(l)
-			return
-		}
-		if !g.node.crowded() {
-			g.turnBack(err)
-			return
-		}
+	var w way
+	w, g.size = wayOf(g.jobs)
+	if w == ownLink || (b.Caller.heavy() && slices.ContainsFunc(g.jobs, func(j *job) bool { return j.call.Unbounded })) {
+		return true
 	}
 	g.inLane = true
-	b.inLanes.Add(1)
-	g.node.lane(laneKey{b.Mode, kind, b.unhurried}).submit(g)
+	b.away.Add(1)
+	b.up.lane(laneKey{g.master, b.Mode, w, b.Patience != nil}).submit(g)
+	return false
 }
 
-func (g *group) sendTracked() {
-	b := g.batch
-	if l, err := b.Caller.Tracking.link(g.node, b.Mode); err != nil {
-		g.turnBack(err)
-	} else {
-		g.sendOn(l)
+// borrow sends the group over a link of its own, and reads its replies. So a lent link never waits for another.
+func (g *group) borrow() {
+	g.sendOn(g.take(link.Lent))
+	if g.own != nil {
+		g.readOn()
 	}
 }
 
-// sendOn writes the group to a link of its own. A long write goes on while the replies are read.
-func (g *group) sendOn(l *link) {
-	p := newPipeline(g.node, l, g)
-	p.afterIdle = p.sentAt.Sub(l.lastUsed) > idleEnough
+func (g *group) take(use link.Use) (*link.Link, error) {
+	b := g.batch
+	return g.master.Pool.Take(b.context(), b.Mode, use, link.Wait{Deadline: b.deadline, Patient: b.Patience, Memory: b.Caller.account()})
+}
+
+// sendOn writes the group to a link of its own, unless getting that ended in err. A long write goes on while the replies are read.
+func (g *group) sendOn(l *link.Link, err error) {
+	if err != nil {
+		g.turnBack(err)
+		return
+	}
+	p := newPipeline(g.batch.up, g.master, l, g)
+	p.idleBefore = l.IdleFor()
 	g.adopt(p)
 	g.encoder.lends = true
 	g.encoder.encode(p, 0)
-	l.expect(p.size)
+	l.Expect(p.size)
 	// A failed write shows as a failed read, after any last words of Redis.
 	if p.size <= inlineWrite {
 		_ = g.encoder.writeTo(l)
@@ -154,15 +125,19 @@ func (g *group) sendOn(l *link) {
 // adopt makes the group's client the reader of p's link.
 func (g *group) adopt(p *pipeline) {
 	g.own = p
-	p.link.timer().outwait = nil
-	if g.batch.unhurried {
-		p.link.timer().outwait = p.awaited
+	p.link.Rests = nil
+	p.link.Patient = nil
+	if g.batch.Patience != nil {
+		p.link.Patient = p.awaited
 	}
 }
 
 // readOn reads replies from the group's own link until none is left, or the next is large.
 func (g *group) readOn() {
-	if err := g.own.receive(); !errors.Is(err, errLarge) {
+	if err := g.own.receive(); errors.Is(err, link.ErrLarge) {
+		g.large = true
+		g.own.link.Pace()
+	} else {
 		g.land(err)
 	}
 }
@@ -170,35 +145,33 @@ func (g *group) readOn() {
 // land ends the group's use of its own link, which err, if set, has broken.
 func (g *group) land(err error) {
 	p, l := g.own, g.own.link
-	l.timer().outwait = nil
-	if err != nil && !l.closed.Load() { // A link that this side closed says nothing of its node.
-		g.node.linkBroke(err, p.afterIdle)
+	l.Patient = nil
+	if err != nil {
+		p.noteBroken(err)
 	}
-	if err != nil || l.spent.Load() {
-		l.discard()
+	if err != nil || l.Spent() {
+		l.Close()
 	}
 	g.writing.Wait()
 	if err != nil {
-		p.abandon(p.next, l.written.Load(), err)
+		p.abandon(l.Written(), err)
 	}
-	l.lastUsed = time.Now()
-	if session := g.batch.Session; session != nil {
-		session.landed(g)
-	} else {
-		g.node.giveBack(l)
+	l.Done()
+	l.Shrink()
+	if lease := g.batch.Lease; lease != nil {
+		lease.landed(g)
+	} else if !l.HasPushes() {
+		l.Return()
 	}
 	g.encoder.reset()
 	g.own = nil
 	p.recycle()
 }
 
-// room returns the size of the largest reply that g would keep.
-func (g *group) room() int {
-	limit := maxKept
-	if g.batch.Caller.account().Tight() {
-		limit = maxKeptWhenTight
-	}
-	return max(limit-g.kept, shortReply)
+// Fits implements link.Room. A reply that is kept lies in the link's buffer first, so it takes twice its size.
+func (g *group) Fits(size int) bool {
+	total := g.kept + size
+	return size <= shortReply || total <= memory.Allowance || (total <= maxKept && g.batch.Caller.account().Fits(2*size))
 }
 
 // keep copies a reply out of a link's buffer.
@@ -220,8 +193,8 @@ func (g *group) keep(reply resp.Raw) resp.Raw {
 
 func (g *group) reset() {
 	g.batch.Caller.account().Release(g.charged)
-	g.node = nil
-	g.largeWrites = false
+	g.master = nil
+	g.large = false
 	g.kept, g.charged = 0, 0
 	g.jobs = g.jobs[:0]
 	g.replies = poison.Reset(g.replies)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/keyslot"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
 )
 
 // state is what is known of a job's last try.
@@ -21,7 +22,8 @@ const (
 	failed
 )
 
-const anySlot = -1
+// jobSize is about the memory of a job, with the lists that point to it.
+const jobSize = 128
 
 // job is a call on its way.
 type job struct {
@@ -31,13 +33,13 @@ type job struct {
 	slot  int
 	state state
 	cause error
-	// node is where the last try went, and target where a redirect sends the next.
-	node, target    *node
+	// master is where the last try went, and target where a redirect sends the next.
+	master, target  *master.Master
 	asking, retried bool
 	// merged is set when the last try was one call with other keys, so that an ASK may have been about those.
 	merged bool
-	// mends is set when its native command has asked for a FollowUp.
-	mends bool
+	// followsUp is set when its native command has asked for a FollowUp.
+	followsUp bool
 	// losses counts the tries that were sent and got no reply.
 	losses uint8
 	// watched is a key that a transaction must name, on a node that is importing its slot. Such a node takes any lone

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 )
 
 // These end a client whose reply could neither be streamed nor held.
@@ -12,24 +13,24 @@ var (
 	ErrNoMemory   = errors.New("the reply does not fit limits.memory")
 )
 
-// gather reads the next reply whole, for a call of g. One that is not allowed to fit is read past, and
-// gives nil and the batch's Overflow. Only the group's own client may wait for memory.
-func (g *group) gather(l *link, mayWait bool) (reply resp.Raw, err error) {
+// gather reads the next reply whole, and may wait for memory. One that is not allowed
+// to fit is read past, and gives nil and the batch's Overflow.
+func (g *group) gather() (reply resp.Raw, err error) {
+	l := g.own.link
 	caller := g.batch.Caller
 	account := caller.account()
 	var overflow error
-	err = l.stream(func(piece []byte) error {
+	err = l.Stream(func(piece []byte) error {
 		g.kept += len(piece)
 		if caller != nil && g.kept > caller.MaxReply {
 			overflow = ErrReplyLimit
 		}
 		if overflow == nil && len(piece) > cap(reply)-len(reply) {
-			size := max(len(reply)+len(piece)+l.scanner.Owed(), 2*cap(reply))
+			size := max(len(reply)+len(piece)+l.Owed(), 2*cap(reply))
 			switch {
-			case mayWait && account.Reserve(size):
-			case !mayWait && (size <= maxKept || account.Fits(size)):
+			case size <= memory.Allowance:
 				account.Charge(size)
-			default:
+			case !account.Reserve(size):
 				overflow = ErrNoMemory
 				return nil
 			}
@@ -50,10 +51,11 @@ func (g *group) gather(l *link, mayWait bool) (reply resp.Raw, err error) {
 }
 
 // gatherCurrent finishes the job whose reply was found to be large.
-func (p *pipeline) gatherCurrent(mayWait bool) error {
+func (p *pipeline) gatherCurrent() (err error) {
+	defer p.link.Recover(&err)
 	j := p.current()
 	g := j.group
-	reply, err := g.gather(p.link, mayWait)
+	reply, err := g.gather()
 	if err != nil {
 		return err
 	}
@@ -77,33 +79,32 @@ type LargeReply struct {
 func (g *group) stream() *LargeReply {
 	p := g.own
 	j := p.current()
-	if !j.call.Verbatim || p.objection != nil || j.watched != nil {
+	if !j.call.Verbatim || p.firstError != nil || j.watched != nil {
 		return nil
 	}
 	r := &LargeReply{group: g}
 	if p.units[p.next].inMulti {
 		// For a client's script, its one element is the reply. For a transaction, the caller reads each.
-		n, err := p.link.openList()
+		n, _, err := p.link.OpenList()
 		if err == nil && n < 0 {
 			return nil
 		}
 		r.err = err
 	}
-	g.batch.Caller.noteHeavy()
 	return r
 }
 
 // Copy passes on the reply, or the next element of a transaction's, piece by piece.
 func (r *LargeReply) Copy(to func(piece []byte) error) {
 	if r.err == nil {
-		r.err = r.group.own.link.stream(to)
+		r.err = r.group.own.link.Stream(to)
 	}
 }
 
 // Next returns the next element of a transaction's reply whole, or nil if that cannot be done.
 func (r *LargeReply) Next() (element resp.Raw) {
 	if r.err == nil {
-		element, r.err = r.group.gather(r.group.own.link, true)
+		element, r.err = r.group.gather()
 	}
 	if r.err == nil {
 		r.err = r.group.batch.Overflow()
@@ -118,7 +119,7 @@ func (r *LargeReply) Err() error { return r.err }
 func (r *LargeReply) Close() error {
 	g := r.group
 	if r.err != nil {
-		g.own.link.close()
+		g.own.link.Close()
 		g.land(r.err)
 		return r.err
 	}

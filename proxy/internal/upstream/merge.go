@@ -38,8 +38,8 @@ type framing struct {
 	// native is set if each job went as its Native command.
 	native bool
 	// loads counts the SCRIPT LOADs before it, and startsClock is set if no TIME would otherwise precede it.
-	loads                                        int
-	startsClock, witnessed, saysCaching, inMulti bool
+	loads                                         int
+	startsClock, readsFirst, saysCaching, inMulti bool
 }
 
 type mergeKey struct {

@@ -1,15 +1,14 @@
 package upstream
 
 import (
+	"cmp"
 	"errors"
-	"io"
-	"net"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
-	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/proxy/internal/wake"
 )
 
 // maxLosses is how often a read may be sent and get no reply: it may be what breaks its link.
@@ -19,12 +18,12 @@ const maxLosses = 2
 // may have run is never sent again, and no job is sent again once a later one of its slot may have run.
 func (b *Batch) retry() {
 	b.renewDeadline()
-	masters := b.up.masters.Load()
+	masters := b.up.Topology.Map()
 	var open []*job
 	for i := range b.jobs[b.awaited:] {
 		j := &b.jobs[b.awaited+i]
-		j.slot = masters.slotOf(j.call.Key) // The first try may have come before the cluster was known.
-		if j.state == lost {
+		j.slot = masters.SlotOf(j.call.Key) // The first try may have come before the cluster was known.
+		if j.state == lost && !errors.Is(j.cause, errDisplaced) {
 			b.Caller.noteHeavy()
 		}
 		open = append(open, j)
@@ -33,18 +32,27 @@ func (b *Batch) retry() {
 	for _, queue := range triage(open) {
 		b.choose(queue)
 	}
-	if b.unhurried {
+	if b.dropIn {
 		b.halt()
 	}
 	if len(b.round) == 0 {
 		return
 	}
 	if b.stalls > 1 {
-		sleep(b.context(), min(time.Millisecond<<min(b.stalls, 5), time.Until(b.deadline)/2))
+		wake.Sleep(b.context(), b.pause())
 	}
 	b.retries++
 	b.stalls++
 	b.sendRound()
+}
+
+// pause grows with the rounds that got no answer, but leaves time for a last one.
+func (b *Batch) pause() time.Duration {
+	pause := time.Millisecond << min(b.stalls, 5)
+	if left := time.Until(b.deadline); left > 0 {
+		return min(pause, left/2)
+	}
+	return pause
 }
 
 // halt gives up the jobs behind an ordinary one that has failed, since its client is about to be closed.
@@ -65,19 +73,19 @@ func (b *Batch) renewDeadline() {
 	var progressed, timedOut bool
 	for _, j := range b.round {
 		progressed = progressed || j.state == answered
-		timedOut = timedOut || (j.state != answered && j.state != turnedAway && isTimeout(j.cause))
+		timedOut = timedOut || (j.state != answered && j.state != turnedAway && isSlow(j.cause))
 	}
-	if b.Session != nil && b.Session.blocking {
+	if b.Lease != nil && b.Lease.blocking {
 		// The wait before a redirect was Redis's. A blocked read that is lost is not sent again, since it would miss what came between.
 		j := b.round[0]
-		progressed = j.state == turnedAway && b.Session.waited
+		progressed = j.state == turnedAway && b.Lease.waited
 		timedOut = timedOut || j.state == lost
 	}
 	if progressed {
 		b.stalls = 0
 	}
 	if (progressed || b.retries == 0) && !timedOut {
-		b.deadline = time.Now().Add(b.up.target.timeout)
+		b.deadline = time.Now().Add(b.up.Timeout())
 	}
 }
 
@@ -110,13 +118,13 @@ func triage(jobs []*job) map[int][]*job {
 // choose adds the earliest job of a slot to the round, so that none can overtake another. Reads that
 // Redis has not objected to go together, as on their first try.
 func (b *Batch) choose(queue []*job) {
-	first := queue[0]
-	if !b.mayRetry(first) {
-		why := first.why()
-		for _, j := range queue {
-			j.fail(call.NotRun, why)
-		}
+	p := b.prospectOf(queue[0])
+	if !p.worthATry() {
+		b.giveUp(queue)
 		return
+	}
+	if p.slow {
+		b.grace = time.Now().Add(b.up.Timeout())
 	}
 	if slices.ContainsFunc(queue, func(j *job) bool { return !j.call.ReadOnly || j.state == turnedAway }) {
 		queue = queue[:1]
@@ -132,37 +140,57 @@ func (j *job) fail(outcome call.Outcome, cause string) {
 	j.call.Fail(outcome, cause)
 }
 
-func (b *Batch) mayRetry(j *job) bool {
+// prospect is what decides whether a job gets another try.
+type prospect struct {
+	// barred is set if the job can go nowhere else: it is pinned, its tracking is lost, or the client or the sidecar is ending.
+	barred bool
+	// patient is set while the batch's Patience lasts, and slow if the job's master is silent or has no link to spare.
+	patient, slow bool
+	// timeLeft is set before the batch's deadline, and graceLeft before its grace.
+	timeLeft, graceLeft bool
+	// futile is set if the next try would meet what has already lasted for longer than upstream.timeout.
+	futile bool
+}
+
+func (p prospect) worthATry() bool {
+	inTime := p.timeLeft || (p.patient && p.graceLeft)
+	return !p.barred && ((p.patient && p.slow) || (inTime && !p.futile))
+}
+
+func (b *Batch) prospectOf(j *job) prospect {
 	u := b.up
-	if o := u.discoveryHealth.Load(); j.node == nil && o != nil {
-		j.cause = o.cause
-	}
-	next := u.masters.Load().owner(j.slot, j.call.Addr)
-	if b.Patient && next != nil && next.stalled() {
-		b.deadline = time.Now().Add(u.target.timeout)
-		return b.context().Err() == nil
-	}
-	if errors.Is(j.cause, errTrackingLost) {
-		return false
-	}
-	if b.unhurried && next != nil && (next.stalled() || j.state == notRun && isTimeout(j.cause)) {
-		b.deadline = time.Now().Add(u.target.timeout)
-		return b.context().Err() == nil && !b.Caller.Client.Left() && !b.pinned()
-	}
-	timeIsUp := time.Until(b.deadline) < time.Millisecond
-	// A last try that had no time left to be sent must not hide why the earlier ones were turned away.
-	if timeIsUp && j.state == notRun && j.call.Reply.IsError() && j.node != nil && j.node.usable() == nil {
-		j.state = turnedAway
+	next := u.Topology.Map().Owner(j.slot, j.call.Addr)
+	p := prospect{
+		barred:    b.pinned() || errors.Is(j.cause, ErrTrackingLost) || b.context().Err() != nil || u.common.Running.Err() != nil,
+		patient:   b.Patience.lasts(),
+		slow:      next != nil && (next.Stalled() || (j.state == notRun && isSlow(j.cause))),
+		timeLeft:  time.Until(b.deadline) >= time.Millisecond,
+		graceLeft: time.Now().Before(b.grace),
 	}
 	switch {
-	case timeIsUp, b.context().Err() != nil, u.ctx.Err() != nil, b.pinned():
-		return false
 	case next == nil:
-		return !u.discoveryHealth.hopeless(u.target.timeout)
-	case j.state == turnedAway && string(j.call.Reply.Word()) == "READONLY" && next == j.node:
-		return next.alive() && !next.refusesWrites()
+		p.futile = u.Topology.Health.DownFor(u.Timeout())
+	case next == j.master:
+		readOnly := j.state == turnedAway && string(j.call.Reply.Word()) == "READONLY"
+		p.futile = !next.Alive() || (readOnly && next.RefusesWrites())
 	}
-	return next != j.node || next.alive()
+	return p
+}
+
+// giveUp ends the jobs of a slot, for the reason that the first has.
+func (b *Batch) giveUp(queue []*job) {
+	first := queue[0]
+	switch {
+	case first.master == nil:
+		first.cause = cmp.Or(b.up.Topology.Health.Err(), first.cause)
+	case first.state == notRun && first.call.Reply.IsError() && first.master.Usable() == nil:
+		// A last try that had no time left to be sent must not hide why the earlier ones were turned away.
+		first.state = turnedAway
+	}
+	why := first.why()
+	for _, j := range queue {
+		j.fail(call.NotRun, why)
+	}
 }
 
 // prepare readies a job for another try.
@@ -179,44 +207,9 @@ func (b *Batch) prepare(j *job) {
 	// Redis 6.2 answers ASK if any key has left. Following it with a key that has not would make a second copy.
 	if len(words) == 3 && (words[0] == "MOVED" || words[0] == "ASK" && !merged) {
 		kind = "redirect"
-		j.target = u.member(words[2], j.node)
+		j.target = u.Topology.Redirected(words[2], j.master)
 		j.asking = j.target != nil && words[0] == "ASK"
 	}
 	u.metrics.UpstreamErrors.WithLabelValues(kind).Inc()
-	u.lookAgain.raise()
-	j.node.kick.raise()
-}
-
-// why says what happened to a job's last try.
-func (j *job) why() string {
-	if j.state == turnedAway {
-		return "Redis answered " + errs.Quote(j.call.Reply.Text()) + redirectAdvice(j.call.Reply)
-	}
-	where := "Redis"
-	if j.node != nil {
-		where += " at " + j.node.addr
-	}
-	switch {
-	case j.state == lost:
-		return "no reply came from " + where + " (" + plain(j.cause) + ")"
-	case j.node != nil && j.node.usable() == nil && !isTimeout(j.cause):
-		return "no connection could be opened to " + where + " (" + plain(j.cause) + ")"
-	case isTimeout(j.cause):
-		return where + " does not answer (" + plain(j.cause) + ")"
-	}
-	return where + " cannot be reached (" + plain(j.cause) + ")"
-}
-
-// plain words a network error without its addresses.
-func plain(err error) string {
-	switch {
-	case isTimeout(err):
-		return "upstream.timeout passed"
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrClosedPipe), errors.Is(err, net.ErrClosed):
-		return errLinkClosed.Error()
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		err = op.Err
-	}
-	return err.Error()
+	j.master.Doubt()
 }

@@ -1,11 +1,12 @@
 package upstream
 
 import (
-	"context"
 	"errors"
+	"net"
 	"slices"
 	"sync"
-	"time"
+
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 )
 
 var (
@@ -17,104 +18,122 @@ var (
 // replies, so neither waits for a round trip. It is never paused for one client.
 type trunk struct {
 	lane *lane
-	link *link
-	// sending is held during a write, so that whoever has closed the link can learn how much went out.
+	link *link.Link
+	// sending is held during a write, so that whoever ends the trunk can learn how much went out.
 	sending sync.Mutex
 
 	// These are under the lane's lock. writes await replies, the oldest first, and are unanswered bytes together.
 	writes     []*pipeline
 	unanswered int
-	ended      bool
+	// claimed is set while the writer prepares a write.
+	claimed, ended bool
 }
 
-func (l *lane) startTrunk(link *link) *trunk {
-	t := &trunk{lane: l, link: link}
-	link.rest = busyBuffer
-	link.due.Store(0)
-	life := l.node.up.ctx
-	if l.kind == patientLane {
-		link.timer().excused = l.node.mayBeStalled
-		life = l.node.life()
+// startTrunk returns a trunk that is claimed.
+func (l *lane) startTrunk(shared *link.Link) *trunk {
+	t := &trunk{lane: l, link: shared, claimed: true}
+	shared.ExpectMany()
+	shared.ExpectNext(0)
+	shared.Rests = t.rests
+	if l.patient {
+		shared.Patient = t.awaited
 	}
-	if l.unhurried {
-		link.timer().outwait = t.outwait
-	}
-	unhook := context.AfterFunc(life, link.close)
 	l.mu.Lock()
 	l.trunk = t
 	l.mu.Unlock()
-	l.node.up.tasks.Go(func() {
-		defer unhook()
-		t.readLoop()
-	})
+	l.up.Go(t.readLoop)
 	return t
 }
 
-// outwait keeps a silent trunk for as long as a client waits on it. It may have been cut on the way, so it takes no more calls.
-func (t *trunk) outwait() bool {
+func (t *trunk) idle() bool { return len(t.writes) == 0 }
+
+func (t *trunk) unfit() bool {
+	return t.link.Spent() || t.lane.master.Pool.Starved() || (t.idle() && t.link.Stale())
+}
+
+// rests ends a trunk that has nothing to do, if it is retired or the pool wants its link.
+func (t *trunk) rests() bool {
 	l := t.lane
-	l.retireTrunk(func(current *trunk) bool { return current == t })
-	l.ready.Signal()
 	l.mu.Lock()
+	defer l.mu.Unlock()
+	rests := t.idle() && !t.claimed && (l.trunk != t || l.master.Pool.WantsBack(t.link))
+	if rests {
+		t.end()
+	}
+	return rests
+}
+
+// awaited keeps a silent trunk for as long as a client waits on it. It may have been cut on the way, so it takes no more calls.
+func (t *trunk) awaited() bool {
+	l := t.lane
+	l.mu.Lock()
+	t.leaveLane()
 	writes := slices.Clone(t.writes)
 	l.mu.Unlock()
 	return slices.ContainsFunc(writes, (*pipeline).awaited)
 }
 
-func (t *trunk) idle() bool { return len(t.writes) == 0 }
-
-func (t *trunk) unfit() bool { return t.link.spent.Load() || (t.idle() && t.link.stale(time.Now())) }
-
-// closeIfDone closes a trunk that is out of use, once it has had its last reply.
-func (t *trunk) closeIfDone() {
-	if t.lane.trunk != t && t.idle() {
-		t.link.close()
-	}
-}
-
 func (t *trunk) write(groups []*group, e *encoder) {
 	l := t.lane
-	p := newPipeline(l.node, t.link, groups...)
-	l.mu.Lock()
-	ahead := t.unanswered
-	l.mu.Unlock()
-	e.encode(p, ahead)
-	defer e.reset()
-
 	t.sending.Lock()
 	defer t.sending.Unlock()
 	l.mu.Lock()
-	usable := !t.ended && l.trunk == t
-	if usable {
-		if t.idle() {
-			p.afterIdle = p.sentAt.Sub(t.link.lastUsed) > idleEnough
-			t.link.expect(p.size)
-		}
-		t.writes = append(t.writes, p)
-		t.unanswered += p.size
-	}
+	ahead, ended := t.unanswered, t.ended
+	t.claimed = len(groups) > 0
 	l.mu.Unlock()
-	if !usable {
-		p.abandon(0, 0, errLinkClosed)
-		p.recycle()
+	if ended || len(groups) == 0 {
+		for _, g := range groups {
+			g.turnBack(net.ErrClosed)
+		}
 		return
 	}
-	_ = e.writeTo(t.link) // A failed write shows as a failed read, after any last words of Redis.
+	p := newPipeline(l.up, l.master, t.link, groups...)
+	p.holdsAll = l.way == shortLane
+	e.encode(p, ahead)
+	defer e.reset()
+	if t.push(p) {
+		_ = e.writeTo(t.link) // A failed write shows as a failed read, after any last words of Redis.
+	} else {
+		p.abandon(0, net.ErrClosed)
+		p.recycle()
+	}
+}
+
+// push hands a pipeline to the reader, unless the trunk has ended.
+func (t *trunk) push(p *pipeline) bool {
+	t.lane.mu.Lock()
+	defer t.lane.mu.Unlock()
+	t.claimed = false
+	if t.ended {
+		return false
+	}
+	if t.idle() {
+		p.idleBefore = t.link.IdleFor()
+		t.link.Expect(p.size)
+	}
+	t.writes = append(t.writes, p)
+	t.unanswered += p.size
+	return true
 }
 
 func (t *trunk) readLoop() {
-	for {
-		err := t.link.await()
-		if err == nil {
+	var err error
+	for err == nil {
+		if err = t.link.Await(); err == nil {
 			err = t.receive()
 		}
-		if errors.Is(err, errDisplaced) {
-			return
+	}
+	switch {
+	case errors.Is(err, link.ErrResting):
+		t.awaitWriter()
+		t.link.Return()
+	case errors.Is(err, link.ErrLarge):
+		t.handOver()
+	default:
+		if p := t.oldest(); p != nil {
+			p.noteBroken(err)
 		}
-		if err != nil {
-			t.fail(err)
-			return
-		}
+		t.fail(err)
 	}
 }
 
@@ -122,25 +141,20 @@ func (t *trunk) readLoop() {
 func (t *trunk) receive() error {
 	p := t.oldest()
 	if p == nil {
-		if push, err := t.link.read(); err != nil || push[0] == '>' {
+		if push, err := t.link.Read(); err != nil || push[0] == '>' {
 			return err
 		}
 		return errUnasked
 	}
-	err := p.receive()
-	for err != nil && errors.Is(err, errLarge) {
-		if t.handOver(p) {
-			return errDisplaced
-		}
-		if err = p.gatherCurrent(false); err == nil {
-			err = p.receive()
-		}
+	if err := p.receive(); err != nil {
+		return err
 	}
-	if err == nil {
-		t.pop(p)
-		p.recycle()
+	mayRest := t.pop(p)
+	p.recycle()
+	if mayRest && t.rests() {
+		return link.ErrResting
 	}
-	return err
+	return nil
 }
 
 func (t *trunk) oldest() *pipeline {
@@ -152,113 +166,82 @@ func (t *trunk) oldest() *pipeline {
 	return t.writes[0]
 }
 
-func (t *trunk) pop(p *pipeline) {
+// pop forgets the oldest write, and reports whether there is reason to rest now rather than at a tick.
+func (t *trunk) pop(p *pipeline) (mayRest bool) {
 	l := t.lane
 	l.mu.Lock()
 	t.writes = slices.Delete(t.writes, 0, 1)
 	t.unanswered -= p.size
 	if t.idle() {
-		t.link.due.Store(0)
-		t.link.lastUsed = time.Now()
-		t.closeIfDone()
+		t.link.Done()
+		mayRest = l.trunk != t || l.master.Pool.Starved()
 	} else {
 		next := t.writes[0]
-		t.link.due.Store(next.start + int64(next.size))
+		t.link.ExpectNext(next.start + int64(next.size))
 	}
-	wake := l.mayWrite()
+	due := l.mayWrite()
 	l.mu.Unlock()
-	if wake {
+	if due {
 		l.ready.Signal()
 	}
+	return mayRest
 }
 
-// end takes the trunk out of use, and returns its unanswered writes. The lane's lock must be held.
-func (t *trunk) end() []*pipeline {
-	writes := t.writes
-	t.writes = nil
-	t.ended = true
+// leaveLane makes the lane find another trunk. The lane's lock must be held.
+func (t *trunk) leaveLane() {
 	if l := t.lane; l.trunk == t {
 		l.trunk = nil
 		l.ready.Signal()
 	}
+}
+
+// end takes the trunk out of use for good. The lane's lock must be held.
+func (t *trunk) end() []*pipeline {
+	writes := t.writes
+	t.writes = nil
+	t.ended = true
+	t.leaveLane()
 	return writes
 }
 
-func (t *trunk) fail(cause error) {
-	l := t.lane
-	// The node must count as down before the writer finds the trunk gone and dials.
-	if oldest := t.oldest(); oldest != nil && !t.link.closed.Load() {
-		l.node.linkBroke(cause, oldest.afterIdle)
-	}
-	t.link.discard()
-	l.mu.Lock()
-	writes := t.end()
-	l.mu.Unlock()
+// awaitWriter returns how much the link has written, once no write is under way.
+func (t *trunk) awaitWriter() int64 {
 	t.sending.Lock()
-	written := t.link.written.Load()
-	t.sending.Unlock()
+	defer t.sending.Unlock()
+	return t.link.Written()
+}
+
+func (t *trunk) fail(cause error) {
+	t.link.Close()
+	t.lane.mu.Lock()
+	writes := t.end()
+	t.lane.mu.Unlock()
+	written := t.awaitWriter()
+	t.link.Return()
 	for _, p := range writes {
-		p.abandon(p.next, written, cause)
+		p.abandon(written, cause)
 		p.recycle()
 	}
 }
 
 // handOver gives the link to the client whose large reply is next, so that it can be read at that client's pace.
-// What is behind it is sent again, so it does this only if all of that is reads on their first try. Redis may yet
-// close the link for those replies, when a part of the large one has been delivered, so a large read is sent again too.
-func (t *trunk) handOver(p *pipeline) bool {
-	j := p.current()
-	g := j.group
-	if !j.call.Unbounded {
-		return false
-	}
-	behind := p.next
-	for behind < len(p.units) && p.units[behind].isOnlyOf(g) {
-		behind++
-	}
+// If other clients' replies are behind it, all are sent again instead, each on a link of its own. Only reads come here.
+func (t *trunk) handOver() {
 	l := t.lane
+	p := t.oldest()
+	g := p.current().group
+	g.large = true
 	l.mu.Lock()
-	repeatable := allRepeatable(p.units[behind:])
-	for _, later := range t.writes[1:] {
-		repeatable = repeatable && allRepeatable(later.units)
+	alone := len(t.writes) == 1 && !t.claimed && p.isOnlyOf(g) && t.link.Pace()
+	if alone {
+		t.end()
 	}
-	if !repeatable {
-		l.mu.Unlock()
-		return false
-	}
-	writes := t.end()
 	l.mu.Unlock()
-
-	t.link.spent.Store(true)
-	followed := behind < len(p.units) || len(writes) > 1
-	p.abandon(behind, unlimited, errDisplaced)
-	for _, later := range writes[1:] {
-		later.abandon(0, unlimited, errDisplaced)
-		later.recycle()
+	if !alone {
+		t.fail(errDisplaced)
+		return
 	}
-	if followed && allRepeatable(p.units[p.next:]) {
-		t.link.discard()
-		p.abandon(p.next, unlimited, errDisplaced)
-		p.recycle()
-		return true
-	}
+	t.link.Spend() // The writer may not have returned yet.
 	g.adopt(p)
 	g.leaveLane()
-	return true
-}
-
-func (u *unit) isOnlyOf(g *group) bool {
-	return !slices.ContainsFunc(u.jobs, func(j *job) bool { return j.group != g })
-}
-
-// allRepeatable reports whether losing the units would cost no caller anything but time.
-func allRepeatable(units []unit) bool {
-	for i := range units {
-		for _, j := range units[i].jobs {
-			if !j.call.ReadOnly || j.losses > 0 {
-				return false
-			}
-		}
-	}
-	return true
 }

@@ -6,26 +6,28 @@ import (
 
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
 )
 
-// blockedLink is where a session's call waits inside Redis. Its lock keeps the link from
+// blockedLink is where a lease's call waits inside Redis. Its lock keeps the link from
 // going to another client while a CLIENT UNBLOCK for it is on its way.
 type blockedLink struct {
-	mu   sync.Mutex
-	node *node
-	link *link
+	mu     sync.Mutex
+	master *master.Master
+	link   *link.Link
 }
 
-func (b *blockedLink) set(n *node, l *link) {
+func (b *blockedLink) set(m *master.Master, l *link.Link) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.node = n
+	b.master = m
 	b.link = l
 }
 
 // Unblock has Redis end the call that is blocked, with an error or as if its time were up, and reports whether
 // there was one. Only Redis can do that without the risk of losing an element. Any goroutine may call it.
-func (s *Session) Unblock(withError bool) (bool, error) {
+func (s *Lease) Unblock(withError bool) (bool, error) {
 	b := &s.blocked
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -36,8 +38,8 @@ func (s *Session) Unblock(withError bool) (bool, error) {
 	if withError {
 		how = "ERROR"
 	}
-	id := strconv.FormatInt(b.link.hello.Field("id").Int(), 10)
-	unblock := call.Call{Frame: resp.Command("CLIENT", "UNBLOCK", id, how), Addr: b.node.addr}
-	s.up.Do(Mode{}, &unblock)
+	id := strconv.FormatInt(b.link.Hello.Field("id").Int(), 10)
+	unblock := call.Call{Frame: resp.Command("CLIENT", "UNBLOCK", id, how), Addr: b.master.Addr}
+	s.up.Do(link.Mode{}, &unblock)
 	return unblock.Reply.Int() == 1, unblock.Err()
 }

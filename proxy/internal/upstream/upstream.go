@@ -1,11 +1,10 @@
 // Package upstream gets calls to Redis and their replies back, at most once and in order.
 //
-// go-redis reads the URL, dials (TLS included), asks the sentinels and maps the
-// cluster. Calls then travel as bytes over those links. A Batch is split by node
-// into groups. A small group joins other clients' in a lane, which merges their
-// script calls and writes them to its trunk; one that could hold up or break a
-// trunk borrows a link for itself. Only what surely did not run is tried again.
-// A Session or Stream is a link that a client keeps.
+// A Batch is split by master into groups. A group that can do no harm to others joins theirs in a
+// lane, which merges their script calls and writes them to its trunk; any other borrows a link for
+// itself. Only what surely did not run is tried again. A Lease or Stream is a link that a client keeps.
+//
+// Below it, topology finds the masters, master watches each, link has the connections and endpoint dials them.
 package upstream
 
 import (
@@ -22,67 +21,59 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/socket"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/endpoint"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/topology"
+	"github.com/atomgate/atomgate/proxy/internal/wake"
 )
 
 // Upstream is the Redis behind the sidecar: one server, a Sentinel group or a cluster.
 type Upstream struct {
-	// DropIn is the setting, which tells the lane that most calls will need.
-	DropIn atomic.Bool
-	// Natives may be set before Start, with SampleKey, a key like those that they will use.
-	Natives   []*call.Native
-	SampleKey string
+	// DropIn is the setting, under which clients are not told the addresses of nodes.
+	DropIn   atomic.Bool
+	Topology *topology.Topology
 
-	target  *Target
-	log     *slog.Logger
+	common  master.Common
 	metrics *metrics.Metrics
-	// memory is the account of the links' buffers.
-	memory      *memory.Account
-	descriptors *socket.Descriptors
+	stop    context.CancelFunc
 
-	ctx   context.Context
-	stop  context.CancelFunc
-	tasks sync.WaitGroup
-
-	masters atomic.Pointer[topology]
-	// layout ends when a slot or a master changes.
-	layout          epoch
-	discoveryHealth health
-	lookAgain       signal
-	// unknownMember is set by a redirect to an address that is not a known member.
-	unknownMember atomic.Bool
 	// keysApart is set for a server that looks single and yet refuses keys of different slots.
 	keysApart atomic.Bool
 	highestDB atomic.Int64
-
-	facts      atomic.Pointer[Facts]
-	learnAgain signal
+	facts     atomic.Pointer[Facts]
 
 	mu    sync.Mutex
-	nodes map[string]*node
+	lanes map[laneKey]*lane
 }
 
 // New returns an upstream that has not been dialled.
-func New(target *Target, log *slog.Logger, m *metrics.Metrics, buffers *memory.Limiter, descriptors *socket.Descriptors) *Upstream {
-	u := &Upstream{
-		target: target, log: log, metrics: m, memory: buffers.Open(nil), descriptors: descriptors,
-		lookAgain: newSignal(), learnAgain: newSignal(), nodes: map[string]*node{},
+func New(target *endpoint.Target, log *slog.Logger, m *metrics.Metrics, buffers *memory.Limiter, descriptors *socket.Descriptors) *Upstream {
+	running, stop := context.WithCancel(context.Background())
+	u := &Upstream{metrics: m, stop: stop, lanes: map[laneKey]*lane{}}
+	u.common = master.Common{
+		Dialer:  link.Dialer{Target: target, Log: log, Memory: buffers.Open(nil), Descriptors: descriptors, Running: running},
+		Metrics: m, LookAgain: wake.NewSignal(), LearnAgain: wake.NewSignal(),
 	}
-	u.ctx, u.stop = context.WithCancel(context.Background())
-	u.layout.renew(u.ctx)
+	u.Topology = topology.New(&u.common)
 	return u
 }
 
 // Start makes a first attempt to reach Redis, and keeps trying until Close.
-func (u *Upstream) Start() {
-	if u.target.cfg.Upstream.InsecureSkipVerify {
-		u.log.Warn("upstream.insecure_skip_verify is set: Redis's certificate is not checked, so anyone on the way can pose as Redis")
+// The natives are used where a master has them, and allows them on keys like sampleKey.
+func (u *Upstream) Start(natives []*call.Native, sampleKey string) {
+	if u.common.Target.Settings.InsecureSkipVerify {
+		u.common.Log.Warn("upstream.insecure_skip_verify is set: Redis's certificate is not checked, so anyone on the way can pose as Redis")
 	}
-	d := newDiscovery(u)
-	d.look()
+	u.common.Natives = natives
+	u.common.SampleKey = sampleKey
+	u.Topology.Start()
 	u.learn()
-	u.tasks.Go(d.run)
-	u.tasks.Go(u.keepLearning)
+	u.Go(u.keepLearning)
 }
+
+// Go runs a task of calls that nobody waits for. Close does.
+func (u *Upstream) Go(task func()) { u.common.Tasks.Go(task) }
 
 // Interrupt ends every call in progress, and fails later ones at once.
 func (u *Upstream) Interrupt() { u.stop() }
@@ -90,24 +81,31 @@ func (u *Upstream) Interrupt() { u.stop() }
 // Close waits for all goroutines. No call may be started during it.
 func (u *Upstream) Close() {
 	u.stop()
-	u.tasks.Wait()
+	u.common.Tasks.Wait()
 }
 
 // Timeout is upstream.timeout.
-func (u *Upstream) Timeout() time.Duration { return u.target.timeout }
+func (u *Upstream) Timeout() time.Duration { return u.common.Target.Timeout }
+
+// FirstMode is the mode that clients start in.
+func (u *Upstream) FirstMode() link.Mode { return link.Mode{DB: u.common.Target.DB} }
 
 // Cluster reports whether the upstream is known to be a cluster.
-func (u *Upstream) Cluster() bool {
-	t := u.masters.Load()
-	return t != nil && t.slots != nil
+func (u *Upstream) Cluster() bool { return u.Topology.Map().IsCluster() }
+
+// Owner names the master that serves key, or that keyless commands go to. It is "" if there is none.
+func (u *Upstream) Owner(key []byte) string {
+	if m := u.Topology.Map().OwnerOf(key); m != nil {
+		return m.Addr
+	}
+	return ""
 }
 
 // Now returns the time on the server that holds key, as of its last probe. It waits for a new server's first.
 func (u *Upstream) Now(key []byte) time.Time {
-	masters := u.masters.Load()
-	if n := masters.owner(masters.slotOf(key), ""); n != nil {
-		<-n.known.Done()
-		return time.Now().Add(time.Duration(n.clockAhead.Load()))
+	if m := u.Topology.Map().OwnerOf(key); m != nil {
+		m.AwaitProbe()
+		return m.Now()
 	}
 	return time.Now()
 }
@@ -125,19 +123,15 @@ type Master struct {
 
 // Masters lists the masters in the order of their slots.
 func (u *Upstream) Masters() []Master {
-	var masters []Master
-	if t := u.masters.Load(); t != nil {
-		for _, n := range t.nodes {
-			m := Master{Addr: n.addr, RoundTrips: n.timeRefused.Load(), Replica: n.replica.Load() != nil}
-			if err := n.usable(); err != nil {
-				m.Problem = plain(err)
-			} else if busy := n.busy.Load(); busy != nil {
-				m.Problem = *busy
-			}
-			masters = append(masters, m)
+	var states []Master
+	for _, m := range u.Topology.Map().Masters() {
+		state := Master{Addr: m.Addr, Problem: m.Busy(), RoundTrips: m.TimeRefused.Load(), Replica: m.IsReplica()}
+		if err := m.Usable(); err != nil {
+			state.Problem = endpoint.Plain(err)
 		}
+		states = append(states, state)
 	}
-	return masters
+	return states
 }
 
 // Ready says why no command can be served. One dead shard is not enough: the others still serve.
@@ -151,8 +145,8 @@ func (u *Upstream) Ready() error {
 // Trouble words what keeps the upstream from being Ready.
 func (u *Upstream) Trouble() string {
 	problem := "it has not answered yet"
-	if o := u.discoveryHealth.Load(); o != nil {
-		problem = plain(o.cause)
+	if err := u.Topology.Health.Err(); err != nil {
+		problem = endpoint.Plain(err)
 	}
 	for _, m := range u.Masters() {
 		problem = cmp.Or(m.Problem, problem)

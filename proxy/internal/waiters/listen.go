@@ -6,6 +6,7 @@ import (
 
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 )
 
 const redialAfter = 200 * time.Millisecond
@@ -18,7 +19,7 @@ func (r *Room) Listen(ctx context.Context) {
 			return
 		case <-r.changed:
 		}
-		if stream, err := r.up.OpenStream(ctx, r.up.Owner(nil), upstream.Mode{}, nil); err == nil {
+		if stream, err := r.up.OpenStream(ctx, r.up.Owner(nil), link.Mode{}, nil); err == nil {
 			r.follow(ctx, stream)
 		}
 		select {
@@ -29,7 +30,7 @@ func (r *Room) Listen(ctx context.Context) {
 		clear(r.stale)
 		for channel := range r.wanted {
 			r.stale[channel] = true
-			signal(r.changed)
+			r.changed.Raise()
 		}
 		r.mu.Unlock()
 	}
@@ -40,22 +41,13 @@ func (r *Room) follow(ctx context.Context, stream *upstream.Stream) {
 	go func() {
 		defer close(broken)
 		defer stream.Release()
-		for {
-			message, err := stream.Read()
-			if err != nil {
-				return
-			}
-			// A confirmation wakes too: the news may have come just before it.
-			_, fields := message.Open()
-			fields.Next()
-			r.mu.Lock()
-			r.wakeFirst(string(fields.Next().Text()))
-			r.mu.Unlock()
-		}
+		_ = r.wakeOnMessages(stream) // Listen opens another, whatever has ended this one.
 	}()
-	for open := true; open && stream.Send(r.changes()) == nil; {
+	for open := true; open && stream.Write(r.changes()) == nil; {
 		select {
 		case <-r.changed:
+		case <-time.After(link.IdleLife):
+			open = r.hasWaiters()
 		case <-broken:
 			open = false
 		case <-ctx.Done():
@@ -64,6 +56,30 @@ func (r *Room) follow(ctx context.Context, stream *upstream.Stream) {
 	}
 	stream.Close()
 	<-broken
+}
+
+// wakeOnMessages returns when the stream has ended.
+func (r *Room) wakeOnMessages(stream *upstream.Stream) (err error) {
+	defer stream.Recover(&err)
+	for {
+		message, err := stream.Read()
+		if err != nil {
+			return err
+		}
+		// A confirmation wakes too: the news may have come just before it.
+		_, fields := message.Open()
+		fields.Next()
+		channel := string(fields.Next().Text())
+		r.mu.Lock()
+		r.wakeFirst(channel)
+		r.mu.Unlock()
+	}
+}
+
+func (r *Room) hasWaiters() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.wanted) > 0
 }
 
 // changes returns the commands that bring the subscriptions up to date.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/resp"
-	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 )
 
 const (
@@ -36,7 +36,7 @@ func (r *Room) Poll(ctx context.Context) {
 				wakeAll(waiters)
 				continue
 			}
-			mode := upstream.Mode{DB: db}
+			mode := link.Mode{DB: db}
 			if !r.up.Cluster() {
 				waiters = r.dropHeld(mode, waiters)
 			}
@@ -47,7 +47,7 @@ func (r *Room) Poll(ctx context.Context) {
 
 func wakeAll(waiters []*waiter) {
 	for _, w := range waiters {
-		signal(w.wake)
+		w.wake.Raise()
 	}
 }
 
@@ -63,7 +63,7 @@ func (r *Room) watchers() map[int][]*waiter {
 }
 
 // dropHeld leaves out the waiters of which one EXISTS shows that all their keys are still held.
-func (r *Room) dropHeld(mode upstream.Mode, waiters []*waiter) (unsure []*waiter) {
+func (r *Room) dropHeld(mode link.Mode, waiters []*waiter) (unsure []*waiter) {
 	waiters = slices.DeleteFunc(waiters, func(w *waiter) bool {
 		if !w.lookout.ByKey {
 			unsure = append(unsure, w)
@@ -88,7 +88,7 @@ func (r *Room) dropHeld(mode upstream.Mode, waiters []*waiter) (unsure []*waiter
 	return unsure
 }
 
-func (r *Room) askEach(mode upstream.Mode, waiters []*waiter) {
+func (r *Room) askEach(mode link.Mode, waiters []*waiter) {
 	calls := make([]*call.Call, len(waiters))
 	for i, w := range waiters {
 		calls[i] = w.lookout.Ask(r.up.Now)
@@ -97,12 +97,12 @@ func (r *Room) askEach(mode upstream.Mode, waiters []*waiter) {
 	for i, w := range waiters {
 		// After a failure it is for the waiter's own try to sit out a stall, or to give its error.
 		if !w.lookout.Busy(calls[i]) {
-			signal(w.wake)
+			w.wake.Raise()
 		}
 	}
 }
 
-func (r *Room) ask(mode upstream.Mode, calls []*call.Call) {
+func (r *Room) ask(mode link.Mode, calls []*call.Call) {
 	if len(calls) > 0 {
 		r.up.Do(mode, calls...)
 	}

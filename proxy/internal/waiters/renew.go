@@ -8,7 +8,7 @@ import (
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
-	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 )
 
 const (
@@ -92,7 +92,7 @@ func (r *renewals) fire(one *renewal) {
 func (r *renewals) renew(one *renewal) {
 	sent := time.Now()
 	try := *one.call
-	r.room.up.Do(upstream.Mode{DB: one.id.db}, &try)
+	r.room.up.Do(link.Mode{DB: one.id.db}, &try)
 	over := !try.Failed() && try.Reply.Int() == 0
 
 	r.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/wake"
 )
 
 // Room has the waiters of one sidecar, in the order that Redis gave them. Only the first of a queue watches
@@ -20,7 +21,7 @@ type Room struct {
 	up *upstream.Upstream
 	// name tells this sidecar's waiters from others in Redis.
 	name    string
-	changed chan struct{}
+	changed wake.Signal
 	// renewals counts those of all connections.
 	renewals atomic.Int64
 	metrics  *metrics.Metrics
@@ -36,7 +37,7 @@ type Room struct {
 // waiter is one place in a queue.
 type waiter struct {
 	// wake receives when another try is worth it.
-	wake chan struct{}
+	wake wake.Signal
 
 	room               *Room
 	db                 int
@@ -49,21 +50,14 @@ type waiter struct {
 // NewRoom returns a room whose Listen and Poll must be running.
 func NewRoom(up *upstream.Upstream, m *metrics.Metrics) *Room {
 	return &Room{
-		up: up, metrics: m, name: rand.Text()[:12], changed: make(chan struct{}, 1),
+		up: up, metrics: m, name: rand.Text()[:12], changed: wake.NewSignal(),
 		queues: map[string][]*waiter{}, wanted: map[string]bool{}, stale: map[string]bool{},
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
 // join takes the last place in a queue.
 func (r *Room) join(db int, wait *commands.Wait) *waiter {
-	w := &waiter{wake: make(chan struct{}, 1), room: r, db: db, channel: wait.Channel, token: wait.Token, lookout: wait.Lookout}
+	w := &waiter{wake: wake.NewSignal(), room: r, db: db, channel: wait.Channel, token: wait.Token, lookout: wait.Lookout}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.joined++
@@ -92,7 +86,7 @@ func (w *waiter) stay(attempt commands.Attempt) (first bool) {
 	if !r.wanted[w.channel] {
 		r.wanted[w.channel] = true
 		r.stale[w.channel] = true
-		signal(r.changed)
+		r.changed.Raise()
 	}
 	if w.ticket == 0 && attempt.Ticket != 0 {
 		w.ticket = attempt.Ticket
@@ -131,7 +125,7 @@ func (w *waiter) wakeOthers(most int64) {
 			return
 		}
 		if other != w && other.db == w.db {
-			signal(other.wake)
+			other.wake.Raise()
 			most--
 		}
 	}
@@ -148,7 +142,7 @@ func (w *waiter) leave(spare int64) {
 	w.wakeOthers(spare)
 	queue := slices.DeleteFunc(r.queues[w.channel], func(other *waiter) bool {
 		if other.token == w.token {
-			signal(other.wake)
+			other.wake.Raise()
 		}
 		return other == w
 	})
@@ -160,7 +154,7 @@ func (w *waiter) leave(spare int64) {
 	if r.wanted[w.channel] {
 		delete(r.wanted, w.channel)
 		r.stale[w.channel] = true
-		signal(r.changed)
+		r.changed.Raise()
 	}
 }
 
@@ -177,5 +171,5 @@ func firsts(queue []*waiter, yield func(*waiter)) {
 }
 
 func (r *Room) wakeFirst(channel string) {
-	firsts(r.queues[channel], func(w *waiter) { signal(w.wake) })
+	firsts(r.queues[channel], func(w *waiter) { w.wake.Raise() })
 }

@@ -5,16 +5,12 @@ package waiters
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
-	"github.com/atomgate/atomgate/internal/resp"
-	"github.com/atomgate/atomgate/internal/units"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 )
@@ -36,28 +32,34 @@ type wait struct {
 	*commands.Wait
 	conn    *conn.Conn
 	request *gate.Request
-	// sent is when the latest try was.
-	sent time.Time
+	// sent is when the latest try was, and placed is set once one may have taken a place in Redis.
+	sent   time.Time
+	placed bool
 }
 
 // Run answers a request that has a Plan.Wait.
 func (c *Waits) Run(client *conn.Conn, r *gate.Request) error {
 	w := wait{Wait: r.Plan.Wait, conn: client, request: r}
+	w.Reacquire.Unbounded = r.Plan.Call.Unbounded
 	if w.Renewal > 0 {
 		if err := c.renewals.admit(); err != nil {
 			return err
 		}
 	}
+	defer client.Scratch.Batch.Reset()
 	last, err := w.run(c.renewals.room)
-	if err != nil {
+	if err != nil || client.Closing() {
 		return err
 	}
 	if fence := w.Read(last.Reply).Fence; fence > 0 && w.Renewal > 0 {
 		c.renewals.start(w.Wait, client.Identity.Mode.DB, fence, w.sent)
 	}
-	client.Services.Upstream.NoteWrite(&client.Sender, last.Key)
+	if m := client.Services.Upstream.Topology.Map().OwnerOf(last.Key); m != nil {
+		client.Sender.Wrote(m, m.RunID())
+	}
 	r.Plan.Call = last
 	client.Reply(r)
+	client.Out.FlushIfFull() // A large reply stays charged until the client has taken it.
 	return nil
 }
 
@@ -100,7 +102,7 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 	last, gaveUp, err := w.tryInTurn(ctx, waiter)
 	result := w.Read(last.Reply)
 	waiter.leave(result.Spare)
-	if !result.Won && last.Outcome != call.NotRun {
+	if !result.Won && w.placed {
 		w.leave(waiter.id)
 	}
 	switch {
@@ -126,12 +128,12 @@ func (w *wait) lastLook(last call.Call) (call.Call, error) {
 
 func (w *wait) tryInTurn(ctx context.Context, waiter *waiter) (last call.Call, gaveUp bool, err error) {
 	deadline, _ := ctx.Deadline()
-	for ctx.Err() == nil || last.Reply == nil {
-		last, err = w.try(ctx, waiter.place(time.Until(deadline)).From(w.request.Plan.Call))
+	for first := true; first || ctx.Err() == nil; first = false {
+		last, err = w.tryFrom(ctx, waiter.place(time.Until(deadline)))
 		result := w.Read(last.Reply)
 		var due <-chan time.Time
 		switch {
-		case last.Busy(): // A long script is a stall like any other.
+		case last.Busy(), last.Outcome == call.NotRun: // A long script or a failover is a stall like any other.
 			due = time.After(pollEvery)
 		case err != nil || last.Failed() || result.Won:
 			return last, false, err
@@ -159,80 +161,4 @@ func (w *wait) leave(id string) {
 	case <-left:
 	case <-time.After(leaveWithin):
 	}
-}
-
-// tryOnce is the only try of a request that does not wait for its turn.
-func (w *wait) tryOnce(only call.Call) (call.Call, error) {
-	now, cancel := context.WithCancel(context.Background())
-	cancel()
-	return w.try(now, only)
-}
-
-// try makes one call, and has the replicas confirm a win. It sits out a stall of Redis until ctx ends, so that a stall costs no waiter its place.
-func (w *wait) try(ctx context.Context, next call.Call) (call.Call, error) {
-	c := w.conn
-	next.Timed = true
-	w.sent = time.Now()
-	if w.Replicas == 0 {
-		c.Services.Upstream.DoPatiently(ctx, c.Identity.Mode, &next)
-		c.Scratch.Meter.Spend(w.request, &next, c.Origin())
-		return next, nil
-	}
-	// Redis's WAIT counts only the writes of its own connection, so both go over one that is not shared.
-	session := c.Services.Upstream.NewSession(c.Services.Expired)
-	defer session.Close()
-	session.DoPatiently(ctx, c.Identity.Mode, &next)
-	c.Scratch.Meter.Spend(w.request, &next, c.Origin())
-	result := w.Read(next.Reply)
-	if !result.Wrote {
-		return next, nil
-	}
-	// Half the timeout leaves the rest for the reply, and for giving up.
-	limit := strconv.FormatInt(units.Millis(c.Services.Upstream.Timeout()/2), 10)
-	confirm := call.Call{Frame: resp.Command("WAIT", strconv.FormatInt(w.Replicas, 10), limit), ReadOnly: true}
-	session.Pin()
-	session.Do(c.Identity.Mode, &confirm)
-	confirmed := confirm.Reply.Int()
-	if confirmed >= w.Replicas {
-		return next, w.checkStillHeld(result.Fence)
-	}
-	cause := fmt.Sprintf("%d of %d replicas confirmed the %s within %s ms", confirmed, w.Replicas, w.Noun, limit)
-	if confirm.Failed() {
-		cause = "the replicas could not be asked (" + confirm.Problem() + ")"
-	}
-	if result.Fence == 0 {
-		return next, errs.Uncertain(cause + ", which the master has")
-	}
-	if !result.Fresh {
-		return next, errs.Uncertain(cause + ", and this token still holds it")
-	}
-	return next, w.abandon(cause)
-}
-
-// checkStillHeld asks again for a hold whose ttl may have passed while the replicas were waited for.
-func (w *wait) checkStillHeld(fence int64) error {
-	if fence == 0 || time.Since(w.sent) < w.TTL {
-		return nil
-	}
-	again := w.Reacquire
-	w.sent = time.Now()
-	w.conn.Services.Upstream.Do(w.conn.Identity.Mode, &again)
-	cause := "the ttl passed before the replicas confirmed the " + w.Noun
-	switch attempt := w.Read(again.Reply); {
-	case attempt.Fence == fence:
-		return nil
-	case again.Failed() || attempt.Fence > 0:
-		return errs.Uncertain(cause + ", and this token may still hold it")
-	}
-	return errs.Unavailable(cause + ", so it is no longer held")
-}
-
-// abandon gives up a hold that its caller will not be told about, and returns what is then true.
-func (w *wait) abandon(cause string) error {
-	release := w.Abandon
-	w.conn.Services.Upstream.Do(w.conn.Identity.Mode, &release)
-	if release.Failed() || release.Reply.Int() < 0 {
-		return errs.Uncertain(cause + ", and this token may still hold the " + w.Noun)
-	}
-	return errs.Unavailable(cause + ", so the " + w.Noun + " was released")
 }

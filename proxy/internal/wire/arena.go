@@ -6,6 +6,8 @@ import (
 	"github.com/atomgate/atomgate/internal/poison"
 )
 
+const wordSize = 24
+
 // Arena holds commands in memory that is reused after Reset. The zero Arena is ready.
 type Arena struct {
 	bytes []byte
@@ -46,3 +48,6 @@ func (a *Arena) Reset() {
 		*a = Arena{}
 	}
 }
+
+// Size returns about the bytes that the arena holds.
+func (a *Arena) Size() int { return cap(a.bytes) + wordSize*cap(a.words) }

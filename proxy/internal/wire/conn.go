@@ -48,7 +48,6 @@ type Conn struct {
 	// Memory is the account of the client's requests and of the work on them.
 	Memory *memory.Account
 
-	limiter    *memory.Limiter
 	input      input
 	framer     framer
 	maxRequest int
@@ -71,10 +70,10 @@ type Conn struct {
 
 // NewConn wraps conn, in TLS if secure is set.
 func NewConn(conn net.Conn, secure *tls.Config, limiter *memory.Limiter) *Conn {
-	c := &Conn{limiter: limiter, spool: NewSpool(conn)}
+	c := &Conn{spool: NewSpool(conn)}
 	c.Memory = limiter.Open(c)
 	c.input.account = c.Memory
-	c.spool.account = c.OpenOutputAccount()
+	c.spool.account = limiter.Open(backlogHolder{c})
 	c.Conn = c.spool
 	if secure != nil {
 		c.Conn = tls.Server(c.spool, secure)
@@ -108,6 +107,9 @@ func (c *Conn) Progress() (int64, bool) {
 	waits := c.waits.Load()
 	return waits + c.spool.taken(), waits%2 == 1 || c.pacing.Load()
 }
+
+// Held returns the memory that the client holds. Any goroutine may call it.
+func (c *Conn) Held() int64 { return c.Memory.Held() + c.spool.account.Held() }
 
 // Evict implements memory.Holder.
 func (c *Conn) Evict() { c.EvictFor("memory") }
@@ -173,7 +175,7 @@ func (c *Conn) deliver(p []byte) (int, error) {
 			frame = resp.Command(words...)
 		case isEmpty(frame):
 			continue
-		case size >= largeFrame:
+		case size >= largeFrame, size > max(memory.Allowance, in.unread()) && !c.Memory.Fits(2*size):
 			c.deliverLarge(frame)
 			continue
 		case !c.unflushed && in.unread() == 0 && size <= len(p):

@@ -7,7 +7,11 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/memory"
 )
 
-const readBuffer = 64 << 10
+// Input is read into a readBuffer, or into a smallBuffer if there is no memory for that.
+const (
+	readBuffer  = 64 << 10
+	smallBuffer = memory.Allowance / 2
+)
 
 // buffers are lent to connections only while they have unread input.
 var buffers = sync.Pool{New: func() any { return new([readBuffer]byte) }}
@@ -23,19 +27,23 @@ func (in *input) unread() int { return in.end - in.start }
 
 func (in *input) bytes() []byte { return in.buf[in.start:in.end] }
 
-// room returns free space after the unread input, or nil if the account was closed while it waited for memory.
+// room returns free space after the unread input, or nil if the client left while it waited for memory.
 // The buffer grows with the bytes received, never with a length announced; need only keeps it from growing further.
 func (in *input) room(need int) []byte {
-	if size := in.nextSize(need); size > 0 {
-		granted := in.account.Admit
-		if size > readBuffer {
-			granted = in.account.Reserve
-		}
-		if !granted(size) {
+	least := readBuffer
+	if !in.account.Fits(least) {
+		least = smallBuffer
+	}
+	switch size := in.nextSize(need, least); {
+	case size > max(least, memory.Allowance):
+		if !in.account.Reserve(size) {
 			return nil
 		}
 		in.move(size)
-	} else if in.start > 0 && (in.end == len(in.buf) || in.unread() < readBuffer/2) {
+	case size > 0:
+		in.account.Charge(size)
+		in.move(size)
+	case in.start > 0 && (in.end == len(in.buf) || in.unread() < least/2):
 		in.end = copy(in.buf, in.bytes())
 		in.start = 0
 	}
@@ -43,15 +51,15 @@ func (in *input) room(need int) []byte {
 }
 
 // nextSize returns the size of the buffer that is to replace this one, or 0 if this one will do.
-func (in *input) nextSize(need int) int {
+func (in *input) nextSize(need, least int) int {
 	size := len(in.buf)
 	switch {
-	case size < readBuffer, size > readBuffer && in.unread() < readBuffer/2:
-		return readBuffer
+	case size < least, size > least && in.unread() < least/2:
+		return least
 	case in.end < size || in.unread() < size/2:
 		return 0
-	case need > size+size/4:
-		return min(2*size, need+readBuffer)
+	case need > size+size/4 && need <= 4*size:
+		return need + least
 	}
 	return 2 * size
 }

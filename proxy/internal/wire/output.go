@@ -3,7 +3,6 @@ package wire
 import (
 	"crypto/tls"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -29,25 +28,30 @@ func (c *Conn) Reply(p []byte) error { return c.send(p, false) }
 func (c *Conn) Push(p []byte) error { return c.send(p, true) }
 
 func (c *Conn) send(p []byte, eager bool) error {
-	for piece := range slices.Chunk(p, maxPiece) {
-		if c.spool.held.Load() >= min(pacedBacklog, c.maxOutput.Load()) {
-			c.awaitRoom(len(piece), eager)
+	for len(p) > 0 {
+		size := min(len(p), maxPiece)
+		if c.spool.held.Load() > 0 {
+			c.awaitRoom(size, eager)
 		}
-		if _, err := c.Conn.Write(piece); err != nil {
+		if size > memory.Allowance && !c.spool.account.Fits(size) {
+			size = memory.Allowance
+		}
+		if _, err := c.Conn.Write(p[:size]); err != nil {
 			return err
 		}
+		p = p[size:]
 	}
 	return nil
 }
 
-// awaitRoom returns when n more bytes may join the backlog, or the connection has failed.
+// awaitRoom returns when n more bytes may join the backlog, or there is no backlog.
 func (c *Conn) awaitRoom(n int, eager bool) {
 	c.pacing.Store(true)
 	defer c.pacing.Store(false)
 	account := c.spool.account
 	for {
 		held, limit := c.spool.held.Load(), c.maxOutput.Load()
-		if held < min(pacedBacklog, limit) {
+		if held+int64(n) <= memory.Allowance || (held < min(pacedBacklog, limit) && account.Fits(n)) {
 			return
 		}
 		still := c.stillFor()
@@ -56,10 +60,12 @@ func (c *Conn) awaitRoom(n int, eager bool) {
 		convenient := paused && held < idleBacklog && account.Ample()
 		allowed := held+int64(n) <= limit
 		switch {
-		case allowed && (convenient || needed && account.Fits(n)):
+		case allowed && (convenient || needed && account.Demand(n)):
 			return
 		case !allowed && needed && still >= memory.StuckAfter:
 			c.EvictFor("max_client_output")
+		case needed && !eager && still >= 2*memory.StuckAfter: // It waits for the sidecar to read, and larger holders have had their time to go.
+			c.Evict()
 		}
 		if !c.spool.awaitMove(time.After(readerPause)) {
 			return
@@ -80,9 +86,6 @@ func (c *Conn) stillFor() time.Duration {
 func (c *Conn) hasMoreToSend() bool {
 	return c.input.unread() > 0 || c.stopped.Load() || !c.spool.Quiet()
 }
-
-// OpenOutputAccount returns a new account for memory that is held until the client reads. The caller closes it.
-func (c *Conn) OpenOutputAccount() *memory.Account { return c.limiter.Open(backlogHolder{c}) }
 
 // backlogHolder is the client as the holder of its unread replies.
 type backlogHolder struct{ *Conn }

@@ -1,0 +1,161 @@
+package tracking
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
+)
+
+// links are those of a client that has tracking on: one for each master that it uses, since Redis
+// tracks by connection. They are its upstream.Tracker. Only the client's goroutine calls their methods.
+type links struct {
+	*feed
+	up    *upstream.Upstream
+	ctx   context.Context
+	end   context.CancelFunc
+	tasks sync.WaitGroup
+
+	// setup is the CLIENT TRACKING that each new link gets, and caching the CLIENT CACHING that goes with it.
+	setup, caching []byte
+	byMaster       map[*master.Master]*link.Link
+	// everywhere is the masters of a broadcast, which must have a link to each.
+	everywhere atomic.Pointer[[]*master.Master]
+}
+
+func newLinks(up *upstream.Upstream, f *feed) *links {
+	t := &links{feed: f, up: up, byMaster: map[*master.Master]*link.Link{}}
+	t.ctx, t.end = context.WithCancel(context.Background())
+	layout := up.Topology.Layout()
+	t.tasks.Go(func() { t.followSlots(layout) })
+	return t
+}
+
+// enable sends the change over the open links, and from then on the whole over new ones. Its error is worded for clients.
+func (t *links) enable(change, whole options) error {
+	masters := t.up.Topology.Map()
+	if masters == nil {
+		return errs.Unavailable(t.up.Trouble())
+	}
+	for m, l := range t.byMaster {
+		if err := setUp(l, change.command()); err != nil {
+			return t.word(m, err)
+		}
+	}
+	t.setup = whole.command()
+	t.caching = resp.Command("CLIENT", "CACHING", whole.cachingWord())
+	if len(t.byMaster) > 0 {
+		return nil
+	}
+	needed := []*master.Master{masters.OwnerOf(nil)}
+	if change.broadcast {
+		needed = masters.Masters()
+		t.everywhere.Store(&needed)
+	}
+	for _, m := range needed {
+		if _, err := t.Link(m, t.conn.Identity.Mode, t.conn.Sender.Patience()); err != nil {
+			return t.word(m, err)
+		}
+	}
+	return nil
+}
+
+// refusedError is Redis's error for a CLIENT TRACKING.
+type refusedError struct{ error }
+
+func setUp(l *link.Link, frame []byte) error {
+	reply, err := l.Ask(frame)
+	if err != nil {
+		l.Close()
+	} else if reply.IsError() {
+		err = refusedError{errs.From(reply)}
+	}
+	return err
+}
+
+func (t *links) word(m *master.Master, err error) error {
+	if _, ok := errors.AsType[refusedError](err); ok {
+		return err
+	}
+	return t.up.Unavailable(m, err)
+}
+
+// close ends the links. The client is told nothing after it returns.
+func (t *links) close() {
+	t.end()
+	t.tasks.Wait()
+	for _, l := range t.byMaster {
+		l.Discard()
+	}
+}
+
+// Caching implements upstream.Tracker.
+func (t *links) Caching() []byte { return t.caching }
+
+// Link implements upstream.Tracker. It opens the link if there is none yet.
+func (t *links) Link(m *master.Master, mode link.Mode, patient upstream.Patience) (*link.Link, error) {
+	l := t.byMaster[m]
+	switch {
+	case t.abandoned.Load(), l != nil && (l.Closed() || l.Life.Err() != nil):
+		return nil, upstream.ErrTrackingLost
+	case l == nil:
+		return t.open(m, mode, patient)
+	}
+	return l, l.Enter(mode)
+}
+
+func (t *links) open(m *master.Master, mode link.Mode, patient upstream.Patience) (*link.Link, error) {
+	l, err := t.up.Hold(t.conn.Services.Expired, m, mode, patient)
+	if err != nil {
+		return nil, err
+	}
+	l.Patient = patient
+	if err := setUp(l, t.setup); err != nil {
+		l.Return()
+		return nil, err
+	}
+	t.byMaster[m] = l
+	l.KeepAlive(t.conn.Sender.Active)
+	pushes := l.SplitPushes()
+	t.tasks.Go(func() {
+		defer context.AfterFunc(l.Life, l.Close)()
+		defer context.AfterFunc(t.ctx, l.Close)()
+		_ = pushes.Run(t.Invalidate) // However it ends, changes may have been missed.
+		t.lose()
+	})
+	return l, nil
+}
+
+func (t *links) lose() {
+	if t.ctx.Err() == nil {
+		t.Abandon()
+	}
+}
+
+// followSlots flushes the cache when a slot moves: its new master does not know who has read a key, or its absence.
+func (t *links) followSlots(layout context.Context) {
+	for {
+		select {
+		case <-layout.Done():
+		case <-t.ctx.Done():
+		}
+		if t.ctx.Err() != nil || t.conn.Services.Expired.Err() != nil {
+			return
+		}
+		layout = t.up.Topology.Layout()
+		heard := t.everywhere.Load()
+		unheard := func(m *master.Master) bool { return !slices.Contains(*heard, m) }
+		if heard != nil && slices.ContainsFunc(t.up.Topology.Map().Masters(), unheard) {
+			t.lose()
+			return
+		}
+		t.Flush()
+	}
+}

@@ -1,0 +1,75 @@
+package endpoint
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestURLsOfOtherClients(t *testing.T) {
+	for url, want := range map[string]string{
+		"valkey://h":                     "tcp [h:6379] 0",
+		"VALKEY://h/2":                   "tcp [h:6379] 2",
+		"tcp://h:7?database=3":           "tcp [h:7] 3",
+		"valkeys://h":                    "tcp [h:6379] 0 tls",
+		"tls://h:7":                      "tcp [h:7] 0 tls",
+		"redis://h?ssl=True":             "tcp [h:6379] 0 tls",
+		"redis://h?ssl=false&protocol=3": "tcp [h:6379] 0",
+		"rediss://h/1?ssl_cert_reqs=CERT_REQUIRED":  "tcp [h:6379] 1 tls",
+		"redis://h?family=0":                        "tcp [h:6379] 0",
+		"redis://h/4?family=6":                      "tcp6 [h:6379] 4",
+		"redis://a:1?addr=b:2&addr=[::1]:3":         "tcp [a:1 b:2 [::1]:3] 0",
+		"/run/r.sock":                               "tcp [/run/r.sock] 0",
+		"unix:/run/r.sock":                          "tcp [/run/r.sock] 0",
+		"redis+socket:///run/r.sock?virtual_host=5": "tcp [/run/r.sock] 5",
+		"valkey://u:p%40%2F%3F%25+$@h":              "tcp [h:6379] 0 u:p@/?%+$",
+		"redis://u:@h":                              "tcp [h:6379] 0 u:",
+		"redis://w%40rd@h":                          "tcp [h:6379] 0 w@rd: lone",
+		"rediss://h?ssl=false":                      `"ssl" ... rediss://`,
+		"rediss://h?ssl_cert_reqs=none":             `"ssl_cert_reqs" ... upstream.insecure_skip_verify`,
+		"rediss://h?skip_verify=true":               `"skip_verify" ... upstream.insecure_skip_verify`,
+		"rediss://h?ssl_ca_certs=ca.pem":            `"ssl_ca_certs" ... upstream.ca`,
+		"rediss://h?ssl_keyfile=k.pem":              `"ssl_keyfile" ... upstream.key`,
+		"rediss://h?servername=n":                   `"servername" ... upstream.server_name`,
+		"redis://h?socket_timeout=5":                `"socket_timeout" ... upstream.timeout`,
+		"redis://h?password=hush":                   `"password" ... upstream.password_file`,
+		"redis://h?sentinelMasterId=m":              `"sentinelMasterId" ... upstream.sentinel`,
+		"redis://h?family=5":                        `"family" ... 0, 4 or 6`,
+		"redis://h?decode_responses=True":           `"decode_responses" ... remove it`,
+		"redis://h?addr=b":                          "addr ... HOST:PORT",
+		"redis://h?db=-1":                           "must look like",
+		"redis://a:1,b:2":                           "upstream.seeds",
+		"redis://u:1?hush@h":                        "percent-encoded",
+		"redis+sentinel://:hush@h:26379/m":          "upstream.sentinel",
+		"https://:hush@h":                           `"https" ... redis://`,
+		"unix:///run/r.sock?tls=true":               "must look like",
+		"hush:a://b@h":                              "must look like",
+	} {
+		where, err := parseURL(url)
+		if err == nil {
+			if got := describe(where); got != want {
+				t.Errorf("%s gave %s, want %s", url, got, want)
+			}
+			continue
+		}
+		for part := range strings.SplitSeq(want, " ... ") {
+			if !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), "hush") {
+				t.Errorf("%s gave %q, want %s", url, err, want)
+			}
+		}
+	}
+}
+
+func describe(where *location) string {
+	text := fmt.Sprint(where.network, " ", where.seeds, " ", where.db)
+	if where.secure {
+		text += " tls"
+	}
+	if where.username != "" {
+		text += " " + where.username + ":" + where.password
+	}
+	if where.loneWord {
+		text += " lone"
+	}
+	return text
+}
