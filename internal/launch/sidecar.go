@@ -71,6 +71,21 @@ func (s *Sidecar) start(cmd *exec.Cmd) (err error) {
 	return nil
 }
 
+// Restart ends the sidecar as a crash would, and starts it again with the same
+// ports and log. It does not wait for it to be ready.
+func (s *Sidecar) Restart() error {
+	s.Kill()
+	cmd := exec.Command(s.cmd.Path, s.cmd.Args[1:]...)
+	cmd.Env, cmd.Dir = s.cmd.Env, s.cmd.Dir
+	cmd.Stdout, cmd.Stderr = s.log, s.log
+	process, err := Start(cmd)
+	if err != nil {
+		return err
+	}
+	s.Process = process
+	return nil
+}
+
 // Addr returns the host:port for clients.
 func (s *Sidecar) Addr() string { return s.listen.Addr() }
 

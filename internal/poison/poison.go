@@ -6,9 +6,10 @@ import "testing"
 // filler is no type byte of the protocol, so a stale frame or reply cannot pass for one.
 const filler = 0xDB
 
-// Reset empties a buffer that is about to be reused. In a test binary it first overwrites the contents.
+// Reset empties a buffer that is about to be reused. In a test binary,
+// or one with the race detector, it first overwrites the contents.
 func Reset(buf []byte) []byte {
-	if testing.Testing() {
+	if raceDetector || testing.Testing() {
 		fill(buf)
 	}
 	return buf[:0]

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/atomgate/atomgate/internal/keyslot"
 	"github.com/atomgate/atomgate/internal/launch"
+	"github.com/atomgate/atomgate/internal/testgate"
 	"github.com/atomgate/atomgate/internal/testredis"
 )
 
@@ -29,9 +29,8 @@ type rig struct {
 	hotSlot int
 	master  func() *launch.Server
 
-	config   string
 	addrs    []string
-	sidecars [2]*launch.Process
+	sidecars [2]*launch.Sidecar
 	faults   []fault
 }
 
@@ -67,21 +66,14 @@ func outlastProbes() { time.Sleep(4 * timeout) }
 
 // start runs the sidecars with the given fields of the upstream section.
 func (r *rig) start(upstream string) {
-	r.config = filepath.Join(r.t.TempDir(), "atomgate.yaml")
+	config := filepath.Join(r.t.TempDir(), "atomgate.yaml")
 	text := fmt.Sprintf("upstream: {timeout: %v, %s}\nreceipts: {ttl: 24h}\nboards: [{match: '*', ties: first, data: true}]\n", timeout, upstream) + groupQuotas
-	r.must(os.WriteFile(r.config, []byte(text), 0o600))
+	r.must(os.WriteFile(config, []byte(text), 0o600))
 	for i := range r.sidecars {
-		r.addrs = append(r.addrs, testredis.FreeAddr(r.t))
-		r.startSidecar(i)
-		r.t.Cleanup(func() { r.sidecars[i].Kill() })
+		r.sidecars[i] = testgate.StartProcess(r.t, launch.SidecarCommand(r.binary, nil, "--config", config))
+		r.addrs = append(r.addrs, r.sidecars[i].Addr())
 	}
 	r.awaitService()
-}
-
-func (r *rig) startSidecar(i int) {
-	process, err := launch.Start(exec.Command(r.binary, "--config", r.config, "--listen", r.addrs[i], "--admin", "off"))
-	r.must(err)
-	r.sidecars[i] = process
 }
 
 // awaitService waits until each sidecar can write, to every shard of a new cluster.
@@ -116,11 +108,7 @@ func (r *rig) addCommon(master func() *launch.Server) {
 		fault{"kill connections", breaks, func() { r.do(master(), "CLIENT", "KILL", "TYPE", "normal") }},
 		fault{"freeze Redis", delays, func() { freeze(r.linger) }},
 		fault{"freeze Redis for long", delays, func() { freeze(outlastProbes) }},
-		fault{"kill a sidecar", breaks, func() {
-			i := r.random.IntN(len(r.sidecars))
-			r.sidecars[i].Kill()
-			r.startSidecar(i)
-		}})
+		fault{"kill a sidecar", breaks, func() { r.must(r.sidecars[r.random.IntN(len(r.sidecars))].Restart()) }})
 }
 
 func (r *rig) single() {
