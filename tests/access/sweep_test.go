@@ -86,6 +86,7 @@ func uses(name string, arity int, random *rand.Rand) [][]string {
 }
 
 func TestNoCommandReachesAnotherKey(t *testing.T) {
+	t.Parallel()
 	s := newSweep(t, "mine*")
 	const hidden = "hidden-name"
 	s.direct.Expect("OK", "MSET", "mine", "v", "theirs", "hidden-value", hidden, "v")
@@ -127,6 +128,7 @@ func TestNoCommandReachesAnotherKey(t *testing.T) {
 }
 
 func TestSweepCatchesAUserWithoutLimits(t *testing.T) {
+	t.Parallel()
 	s := newSweep(t, "*")
 	s.limited.Write(testredis.Encode("MULTI") + testredis.Encode("ZUNIONSTORE", "mine", "1", "theirs") + testredis.Encode("EXEC"))
 	s.limited.ExpectNext("OK")
@@ -139,6 +141,7 @@ func TestSweepCatchesAUserWithoutLimits(t *testing.T) {
 
 // Redis takes the last STORE, and compares keywords only up to a NUL.
 func TestKeysBehindKeywords(t *testing.T) {
+	t.Parallel()
 	g := testgate.Start(t, testgate.Options{
 		Upstream: testredis.Server(t).URL(),
 		YAML:     patient + limitedUser + user("tenant", "keys: ['mine*'], commands: ['@all', XREAD]"),

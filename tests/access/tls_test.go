@@ -42,6 +42,7 @@ func dialTLS(t *testing.T, addr string, server identity, shown tls.Certificate) 
 }
 
 func TestListenerTLS(t *testing.T) {
+	t.Parallel()
 	server, app, stranger := newIdentity(t, "gate"), newIdentity(t, "app"), newIdentity(t, "app")
 	g := testgate.Start(t, testgate.Options{YAML: "tls: {" + server.yaml() + ", client_ca: '" + app.cert + "'}"})
 	g.Dial(t) // A client that never starts its handshake holds up nobody.
@@ -68,6 +69,7 @@ func TestListenerTLS(t *testing.T) {
 }
 
 func TestUpstreamTLS(t *testing.T) {
+	t.Parallel()
 	redis, gate, stranger := newIdentity(t, "redis"), newIdentity(t, "gate"), newIdentity(t, "other")
 	if setting, _ := testredis.Server(t).Do("CONFIG", "GET", "tls-port"); len(setting) == 0 {
 		testredis.Missing(t, "a server built with TLS")
@@ -98,6 +100,7 @@ func TestUpstreamTLS(t *testing.T) {
 }
 
 func TestUnixSockets(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	redis, gate := filepath.Join(dir, "r.sock"), filepath.Join(dir, "g.sock")
 	testredis.Server(t, "--unixsocket", redis)

@@ -37,6 +37,7 @@ func expectNoSecret(t *testing.T, g *testgate.Gate) {
 }
 
 func TestUpstreamPassword(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t, "--requirepass", secret)
 	for name, c := range map[string]struct{ userinfo, file, want string }{
 		"in the URL":             {userinfo: ":" + secret + "@", want: "0"},
@@ -67,6 +68,7 @@ func TestUpstreamPassword(t *testing.T) {
 }
 
 func TestUpstreamPasswordFileIsReadAgain(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t, "--requirepass", secret)
 	g := testgate.Start(t, testgate.Options{
 		Upstream: server.URL(), YAML: "upstream: {timeout: 300ms, password_file: pw}", Files: map[string]string{"pw": "old"},
@@ -78,6 +80,7 @@ func TestUpstreamPasswordFileIsReadAgain(t *testing.T) {
 }
 
 func TestUpstreamPasswordFromTheEnvironment(t *testing.T) {
+	t.Parallel()
 	server, addr := testredis.Server(t, "--requirepass", secret), testredis.FreeAddr(t)
 	var log bytes.Buffer
 	cmd := exec.Command(testgate.Build(t), "--listen", addr, "--admin", "off", "--upstream", "redis://:old-"+secret+"@"+server.Addr())
@@ -100,6 +103,7 @@ func TestUpstreamPasswordFromTheEnvironment(t *testing.T) {
 }
 
 func TestMistypedURLsShowNoPassword(t *testing.T) {
+	t.Parallel()
 	for _, url := range []string{
 		"redis://:" + secret + "%zz@127.0.0.1:1", "redis://u:" + secret + "/x@127.0.0.1:1", "http://:" + secret + "@127.0.0.1:1",
 		"redis://:" + secret + "@127.0.0.1:1/x", "redis://127.0.0.1:1?password=" + secret, "redis://:" + secret + "#@127.0.0.1:1",
@@ -126,6 +130,7 @@ func restricted(t *testing.T, servers []*launch.Server, rules string) *testgate.
 }
 
 func TestUpstreamUserWithoutAdminRights(t *testing.T) {
+	t.Parallel()
 	test := func(t *testing.T, servers []*launch.Server, rules string) {
 		g := restricted(t, servers, rules)
 		c := g.Dial(t)
@@ -149,6 +154,7 @@ func TestUpstreamUserWithoutAdminRights(t *testing.T) {
 }
 
 func TestUpstreamUserWithoutTime(t *testing.T) {
+	t.Parallel()
 	c := restricted(t, []*launch.Server{testredis.Server(t)}, "-time").Dial(t)
 	testredis.Eventually(t, "INFO names the fallback", func() bool { return strings.Contains(c.Do("INFO").Text, "budget_timing:round_trip") })
 	expectAll(c, "1", "TRYSPIN p", "COUNTER.INCR n", "BOARD.ADD b m 1", "EVAL return(1) 0")
@@ -158,12 +164,14 @@ func TestUpstreamUserWithoutTime(t *testing.T) {
 }
 
 func TestUpstreamUserWithoutCommand(t *testing.T) {
+	t.Parallel()
 	c := restricted(t, []*launch.Server{testredis.Server(t)}, "-command").Dial(t)
 	c.Expect("1", "TRYSPIN", "p")
 	c.Expect("-ERR ... COMMAND table...", "GET", "k")
 }
 
 func TestEvictionWarning(t *testing.T) {
+	t.Parallel()
 	for policy, warned := range map[string]bool{"noeviction": false, "allkeys-lru": true, "volatile-ttl": true} {
 		g := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t, "--maxmemory-policy", policy).URL(), YAML: patient})
 		c := g.Dial(t)

@@ -52,6 +52,7 @@ func expectAllowed(t *testing.T, c *testredis.Client, commands ...string) {
 }
 
 func TestAuthentication(t *testing.T) {
+	t.Parallel()
 	g := testgate.Start(t, testgate.Options{Audit: true, YAML: "users:\n" + user("game", "") + user("default", "")})
 	c := g.Dial(t)
 	expectAll(c, "-NOAUTH ...", "PING", "GET k", "TRYSPIN p", "INFO", "COMMAND", "CLIENT LIST", "MULTI", "SLOWLOG GET", "GATE.REPORT", "SUBSCRIBE c", "HELLO 3")
@@ -72,6 +73,7 @@ func TestAuthentication(t *testing.T) {
 }
 
 func TestRotationAndRevocation(t *testing.T) {
+	t.Parallel()
 	game := func(rest string) string { return "users:\n" + user("ops", "") + "  - {name: game, " + rest + "}\n" }
 	g := testgate.Start(t, testgate.Options{YAML: game("password_sha256: [" + hash("game-pw") + ", " + strings.ToUpper(hash("neu ü")) + "]")})
 	old := login(t, g, "game")
@@ -87,6 +89,7 @@ func TestRotationAndRevocation(t *testing.T) {
 }
 
 func TestAReloadReachesQueuedCommands(t *testing.T) {
+	t.Parallel()
 	game := func(rest string) string { return patient + "users:\n" + user("game", rest) }
 	g := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: game("")})
 	c := login(t, g, "game")
@@ -109,6 +112,7 @@ func TestAReloadReachesQueuedCommands(t *testing.T) {
 }
 
 func TestWhoAmINeedsNoRedis(t *testing.T) {
+	t.Parallel()
 	users := "users:\n" + user("game", "")
 	embedded := login(t, testgate.Start(t, testgate.Options{YAML: users}), "game")
 	embedded.Expect(`"game"`, "ACL", "WHOAMI")
@@ -122,6 +126,7 @@ func TestWhoAmINeedsNoRedis(t *testing.T) {
 }
 
 func TestRequestsAreSmallBeforeAuth(t *testing.T) {
+	t.Parallel()
 	g := testgate.Start(t, testgate.Options{YAML: "users:\n" + user("game", "")})
 	stranger := g.Dial(t)
 	stranger.Write("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$5000\r\n")
@@ -138,6 +143,7 @@ func TestRequestsAreSmallBeforeAuth(t *testing.T) {
 }
 
 func TestPermissions(t *testing.T) {
+	t.Parallel()
 	// Audit mode relaxes the policy, and must leave all of this as it is.
 	g := testgate.Start(t, testgate.Options{
 		Upstream: testredis.Server(t, "--notify-keyspace-events", "KEA").URL(), Audit: true,
@@ -205,6 +211,7 @@ users:
 }
 
 func TestCommandListsThatWouldBeMisread(t *testing.T) {
+	t.Parallel()
 	for entry, want := range map[string]string{
 		"@reads": "is not a category", "+get": "must be one name", "-@dangerous": "must be one name", "GET SET": "must be one name", "GET,SET": "must be one name",
 	} {

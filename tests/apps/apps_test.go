@@ -68,6 +68,7 @@ var apps = []app{
 }
 
 func TestApplications(t *testing.T) {
+	t.Parallel()
 	// The runs mostly wait, so more go at once than t.Parallel would let.
 	places := make(chan struct{}, 6)
 	var running sync.WaitGroup

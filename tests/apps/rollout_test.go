@@ -16,6 +16,7 @@ import (
 
 // TestFromAuditToEnforcement is the rollout that docs/policy.md describes.
 func TestFromAuditToEnforcement(t *testing.T) {
+	t.Parallel()
 	const common = "fleet: {name: shop}\nupstream: {timeout: 30s}\nlimits: {drain: 200ms}\n"
 	server, binary := testredis.Server(t), testgate.Build(t)
 	var gates []*testgate.Gate

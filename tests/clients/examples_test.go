@@ -14,6 +14,7 @@ import (
 const board = "0 asha 170\n1 ravi 90\n"
 
 func TestExamples(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t)
 	gate := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient})
 	for _, client := range []struct {
@@ -80,6 +81,7 @@ func expectFirstRun(t *testing.T, example program, addr string, redis *testredis
 }
 
 func TestBullMQ(t *testing.T) {
+	t.Parallel()
 	const results = "plain 4\nurgent 9\ndelayed 16\nretried 25\n"
 	example := node(t, "bullmq.mjs")
 	expectCompleted := func(t *testing.T, server *launch.Server, prefix string) {

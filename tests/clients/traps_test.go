@@ -17,6 +17,7 @@ func ioredis(t *testing.T, options, body string) program {
 }
 
 func TestTraps(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t)
 	gate := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient})
 	stored := func(t *testing.T, want string, keys ...string) {
@@ -56,6 +57,7 @@ func TestTraps(t *testing.T) {
 
 // This is how ioredis disconnects, and so how every BullMQ worker stops. It would report a reply as an error.
 func TestAClientThatLeavesWhileBlockedHearsNothing(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t)
 	gate := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient})
 	for _, addr := range []string{server.Addr(), gate.Addr()} {

@@ -22,6 +22,7 @@ func services(t *testing.T) map[string]service {
 }
 
 func TestComposeAcceptsEveryProfile(t *testing.T) {
+	t.Parallel()
 	compose := testgate.NeedTool(t, "docker-compose")
 	listed := strings.Fields(run(t, root, compose, "--profile", "cluster", "--profile", "monitoring", "config", "--services"))
 	slices.Sort(listed)
@@ -31,6 +32,7 @@ func TestComposeAcceptsEveryProfile(t *testing.T) {
 }
 
 func TestComposeStaysOnThisMachine(t *testing.T) {
+	t.Parallel()
 	published := 0
 	for name, service := range services(t) {
 		if service.NetworkMode != "" {
@@ -48,6 +50,7 @@ func TestComposeStaysOnThisMachine(t *testing.T) {
 }
 
 func TestComposeMountsExist(t *testing.T) {
+	t.Parallel()
 	for name, service := range services(t) {
 		for _, volume := range service.Volumes {
 			source, _, _ := strings.Cut(volume, ":")
@@ -59,6 +62,7 @@ func TestComposeMountsExist(t *testing.T) {
 }
 
 func TestImageContextHoldsEveryPackage(t *testing.T) {
+	t.Parallel()
 	context := strings.Split(read(t, ".dockerignore"), "\n")
 	for dependency := range strings.FieldsSeq(run(t, root, "go", "list", "-deps", "./cmd/atomgate")) {
 		dir, ours := strings.CutPrefix(dependency, "github.com/atomgate/atomgate/")

@@ -50,6 +50,7 @@ func manifest(t *testing.T) (string, container) {
 }
 
 func TestKubernetesProbes(t *testing.T) {
+	t.Parallel()
 	text, sidecar := manifest(t)
 	var addrs struct{ Listen, Admin string }
 	testredis.Must(t, yaml.Unmarshal([]byte(text), &addrs))

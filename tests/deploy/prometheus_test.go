@@ -50,6 +50,7 @@ func panels(t *testing.T) (queries []string) {
 }
 
 func TestPromtool(t *testing.T) {
+	t.Parallel()
 	promtool, dir := testgate.NeedTool(t, "promtool"), filepath.Join(root, "deploy/prometheus")
 	run(t, dir, promtool, "check", "config", "prometheus.yml")
 	run(t, dir, promtool, "test", "rules", "alerts_test.yml")
@@ -98,6 +99,7 @@ const slowScript = "for i = 1, 1000000 do end"
 
 // TestRealPrometheus causes the fault behind each alert, so that a wrong metric, label or value fails it.
 func TestRealPrometheus(t *testing.T) {
+	t.Parallel()
 	testgate.NeedTool(t, "prometheus")
 	link := testredis.NewRelay(t, testredis.Server(t).Addr())
 	settings := fmt.Sprintf(`

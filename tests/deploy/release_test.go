@@ -19,6 +19,7 @@ func expectDemo(t *testing.T, binary string) {
 }
 
 func TestArchive(t *testing.T) {
+	t.Parallel()
 	bash, dist := testredis.Need(t, "bash"), t.TempDir()
 	run(t, root, "env", "VERSION=v1.2.3", "DIST="+dist, bash, "deploy/dist.sh", runtime.GOOS+"/"+runtime.GOARCH)
 	name := "atomgate-v1.2.3-" + runtime.GOOS + "-" + runtime.GOARCH
@@ -44,6 +45,7 @@ func TestArchive(t *testing.T) {
 }
 
 func TestInstalledBinary(t *testing.T) {
+	t.Parallel()
 	bin := t.TempDir()
 	run(t, root, "env", "GOBIN="+bin, "CGO_ENABLED=0", "go", "install", "-trimpath", "./cmd/atomgate")
 	binary := filepath.Join(bin, "atomgate")

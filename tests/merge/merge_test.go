@@ -91,6 +91,7 @@ func show(history [][]exchange) string {
 }
 
 func TestSomeOrderExplainsEveryReply(t *testing.T) {
+	t.Parallel()
 	single, cluster := testredis.Server(t).URL(), testredis.Cluster(t, launch.ClusterOptions{}).URL()
 	for _, run := range []struct {
 		name, upstream string
@@ -128,6 +129,7 @@ func TestSomeOrderExplainsEveryReply(t *testing.T) {
 }
 
 func TestTheSearchCatchesNaiveMerging(t *testing.T) {
+	t.Parallel()
 	client := testgate.Start(t, testgate.Options{Audit: true}).Dial(t)
 	do := func(o operation) exchange { return exchange{o, client.Do(o.args...)} }
 
@@ -146,6 +148,7 @@ func TestTheSearchCatchesNaiveMerging(t *testing.T) {
 }
 
 func TestAHotKeyCostsRedisFewWrites(t *testing.T) {
+	t.Parallel()
 	const calls = 3000
 	server := testredis.Server(t)
 	client := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient}).Dial(t)
@@ -173,6 +176,7 @@ func TestAHotKeyCostsRedisFewWrites(t *testing.T) {
 }
 
 func TestALongPipelineOfDistinctKeysIsCutIntoShortCalls(t *testing.T) {
+	t.Parallel()
 	const players = 5000
 	server := testredis.Server(t, "--slowlog-log-slower-than", "0", "--slowlog-max-len", "100000")
 	client := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient}).Dial(t)
@@ -206,6 +210,7 @@ func TestALongPipelineOfDistinctKeysIsCutIntoShortCalls(t *testing.T) {
 }
 
 func TestSpinsLeaveAloneWhatOnlyLuaReadsAsANumber(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t)
 	client := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient}).Dial(t)
 	direct := testredis.Dial(t, server.Addr())

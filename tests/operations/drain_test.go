@@ -167,6 +167,7 @@ func shutDown(t *testing.T, gate *testgate.Gate) (await func()) {
 
 // In a pod, the worker and its sidecar are told to stop together.
 func TestAWorkerThatLeavesDuringTheDrainTakesNoJob(t *testing.T) {
+	t.Parallel()
 	redis := testredis.Server(t)
 	gate := testgate.Start(t, testgate.Options{Upstream: redis.URL(), YAML: patient + longDrain})
 	worker := blockOn(t, gate.Addr(), redis)
@@ -180,6 +181,7 @@ func TestAWorkerThatLeavesDuringTheDrainTakesNoJob(t *testing.T) {
 }
 
 func TestDrainWaitsForALateReader(t *testing.T) {
+	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient + longDrain})
 	client := largeReplies(t, gate, 12)
 	await := shutDown(t, gate)
@@ -193,6 +195,7 @@ func TestDrainWaitsForALateReader(t *testing.T) {
 }
 
 func TestDrainEndsWhatOutlastsIt(t *testing.T) {
+	t.Parallel()
 	redis := testredis.Server(t)
 	gate := testgate.Start(t, testgate.Options{Upstream: redis.URL(), YAML: patient + shortDrain})
 	largeReplies(t, gate, 12)

@@ -50,6 +50,7 @@ users: [{name: default, password_sha256: %x}]`, sha256.Sum256([]byte("secret")))
 }
 
 func TestMetrics(t *testing.T) {
+	t.Parallel()
 	redis := testredis.Server(t)
 	gate := startWithSlowCommand(t, redis.URL(), quota(1))
 	client := gate.Dial(t)
@@ -138,6 +139,7 @@ func describe(name, kind string, labels []string) string {
 }
 
 func TestNothingThatClientsTypeBecomesALabel(t *testing.T) {
+	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient + "policy: {raw_script: warn, inline_limit: warn}"})
 	client := gate.Dial(t)
 	client.Expect("OK", "CONFIG", "SET", "slowlog-log-slower-than", "0")
@@ -206,6 +208,7 @@ func TestHealthFollowsTheUpstream(t *testing.T) {
 }
 
 func TestWrongUpstreamPasswordIsNamedButNotShown(t *testing.T) {
+	t.Parallel()
 	redis := testredis.Server(t, "--requirepass", "sesame")
 	gate := testgate.Start(t, testgate.Options{Upstream: "redis://:hunter2@" + redis.Addr(), YAML: patient})
 	for _, text := range []string{gate.Log(), get(t, gate.AdminAddr(), "/readyz"), get(t, gate.AdminAddr(), "/")} {
@@ -227,6 +230,7 @@ func TestOneDeadShardLeavesItReady(t *testing.T) {
 }
 
 func TestMetricsOfALostReply(t *testing.T) {
+	t.Parallel()
 	relay := testredis.NewRelay(t, testredis.Server(t).Addr())
 	gate := testgate.Start(t, testgate.Options{Upstream: relay.URL(), YAML: patient})
 	client := gate.Dial(t)

@@ -160,6 +160,7 @@ func TestSignalledChangeIsReloadedOnce(t *testing.T) {
 }
 
 func TestSettingsThatNeedARestart(t *testing.T) {
+	t.Parallel()
 	cert, key := certificate(t, 1)
 	gate := testgate.Start(t, testgate.Options{YAML: quota(1), Files: map[string]string{"c.crt": cert, "c.key": key}})
 	for yaml, name := range map[string]string{
@@ -186,6 +187,7 @@ func (b binary) movedListeners(t *testing.T) {
 }
 
 func TestRemovedUser(t *testing.T) {
+	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient + users("gone", "kept")})
 	as := func(name string) *testredis.Client {
 		client := gate.Dial(t)
@@ -212,6 +214,7 @@ func TestRemovedUser(t *testing.T) {
 }
 
 func TestChangedPassword(t *testing.T) {
+	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{YAML: users("game")})
 	before, after := gate.Dial(t), gate.Dial(t)
 	before.Expect("OK", "AUTH", "game", "game")

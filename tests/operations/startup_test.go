@@ -162,6 +162,7 @@ func (b binary) unixSocket(t *testing.T) {
 }
 
 func TestWarnsOfEviction(t *testing.T) {
+	t.Parallel()
 	for policy, warns := range map[string]bool{"noeviction": false, "volatile-lru": true} {
 		gate := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t, "--maxmemory-policy", policy).URL(), YAML: patient})
 		awaitReady(t, gate, "200 ready")

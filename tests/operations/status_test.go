@@ -60,6 +60,7 @@ func expectPage(t *testing.T, page, redisAddr string) {
 }
 
 func TestStatusPage(t *testing.T) {
+	t.Parallel()
 	gate, redisAddr := busyGate(t)
 	_, page := gate.Get(t, "/")
 	expectPage(t, page, redisAddr)
@@ -72,11 +73,13 @@ func TestStatusPage(t *testing.T) {
 }
 
 func TestEmptyStatusPage(t *testing.T) {
+	t.Parallel()
 	_, page := testgate.Start(t, testgate.Options{Audit: true}).Get(t, "/")
 	contains(t, page, "embedded store", "audit", "No command has", "No script has", "No call has", "No rule has", "</html>")
 }
 
 func TestStatusPageInABrowser(t *testing.T) {
+	t.Parallel()
 	chromium := testgate.NeedTool(t, "chromium")
 	render := func(url string) string {
 		t.Helper()

@@ -10,6 +10,7 @@ import (
 )
 
 func TestFleet(t *testing.T) {
+	t.Parallel()
 	const shop = "fleet: {name: shop}\n"
 	eachUpstream(t, func(t *testing.T, url string, _ bool) {
 		start := func(yaml string) *testgate.Gate {
@@ -65,6 +66,7 @@ func TestFleet(t *testing.T) {
 }
 
 func TestTheFleetsFindingsAreBounded(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t)
 	direct := testredis.Dial(t, server.Addr())
 	const counts, last = "{atomgate-shop}:lock#fleet:counts", "{atomgate-shop}:lock#fleet:last"
@@ -82,6 +84,7 @@ func TestTheFleetsFindingsAreBounded(t *testing.T) {
 }
 
 func TestFindingsComeBackAfterAFlush(t *testing.T) {
+	t.Parallel()
 	c := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient + "fleet: {name: shop}", Audit: true}).Dial(t)
 	run(t, c, "MSET a 1 b 2", "MSET a 1 b 2", "GATE.FLEET", "FLUSHDB")
 	c.Expect(`[["rule" "cross_slot" "command" "MSET" "keys" "b" "who" "" "count" 2 ...] ["rule" "dangerous" ...]]`, "GATE.REPORT", "FLEET")

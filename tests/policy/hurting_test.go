@@ -9,6 +9,7 @@ import (
 )
 
 func TestWhoIsHurtingRedis(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t)
 	testredis.Dial(t, server.Addr()).Expect("nil", "EVAL", "for i = 1, 300000 do redis.call('SADD', 'all:users', i) end", "0")
 	g := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient + "budget: {limit: 1ms}"})
@@ -27,6 +28,7 @@ func TestWhoIsHurtingRedis(t *testing.T) {
 }
 
 func TestAScriptShowsItsOwnerAndFirstLine(t *testing.T) {
+	t.Parallel()
 	c := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient}).Dial(t)
 	run(t, c, "CLIENT SETNAME billing-7")
 	c.Expect("1", "EVALSHA", c.Do("SCRIPT", "LOAD", "\n  -- charge a card\r\nreturn 1").Text, "0")
@@ -34,6 +36,7 @@ func TestAScriptShowsItsOwnerAndFirstLine(t *testing.T) {
 }
 
 func TestRealKeysNeedTheirOwnPermission(t *testing.T) {
+	t.Parallel()
 	yaml := "users:\n" + user("viewer", `commands: ["GATE.*", "@admin"]`) + user("ops", "commands: GATE.KEYS")
 	testgate.Start(t, testgate.Options{YAML: yaml}).Dial(t).Play(`
 		AUTH viewer secret => OK

@@ -40,6 +40,7 @@ func run(t *testing.T, c *testredis.Client, commands ...string) {
 }
 
 func TestAuditNamesTheThreeRaces(t *testing.T) {
+	t.Parallel()
 	eachUpstream(t, func(t *testing.T, url string, _ bool) {
 		g := testgate.Start(t, testgate.Options{Upstream: url, YAML: patient, Audit: true})
 		c := g.Dial(t)
@@ -74,6 +75,7 @@ func TestAuditNamesTheThreeRaces(t *testing.T) {
 }
 
 func TestSoundCodeIsNotReported(t *testing.T) {
+	t.Parallel()
 	url := testredis.Server(t).URL()
 	for name, commands := range map[string][]string{
 		"cache fill":             {"GET page:1", "SET page:1 html EX 60", "GET page:1", "GET page:1"},
@@ -95,6 +97,7 @@ func TestSoundCodeIsNotReported(t *testing.T) {
 }
 
 func TestReadModifyWriteCanBeOff(t *testing.T) {
+	t.Parallel()
 	for mode, want := range map[string]int{"off": 0, "warn": 1} {
 		c := testgate.Start(t, testgate.Options{YAML: "policy: {read_modify_write: " + mode + "}"}).Dial(t)
 		run(t, c, "SET n 1", "GET n", "SET n 2")
@@ -105,6 +108,7 @@ func TestReadModifyWriteCanBeOff(t *testing.T) {
 }
 
 func TestRacyPatternsAreFound(t *testing.T) {
+	t.Parallel()
 	url := testredis.Server(t).URL()
 	for name, test := range map[string]struct{ setup, read, write, fix string }{
 		"GET then INCR":    {"SET a:1 4", "GET a:1", "INCR a:1", "QUOTA.TAKE"},
@@ -138,6 +142,7 @@ func TestRacyPatternsAreFound(t *testing.T) {
 }
 
 func TestASessionIsNeitherShownNorTakenForARace(t *testing.T) {
+	t.Parallel()
 	g := testgate.Start(t, testgate.Options{YAML: "keys: {allow: 'none:*'}", Audit: true})
 	c := g.Dial(t)
 	for range 5 {
@@ -161,6 +166,7 @@ func TestASessionIsNeitherShownNorTakenForARace(t *testing.T) {
 }
 
 func TestTwoLocksGetTwoNames(t *testing.T) {
+	t.Parallel()
 	c := testgate.Start(t, testgate.Options{YAML: "policy: {lock_without_ttl: deny}"}).Dial(t)
 	c.Play(`
 		SETNX order-lock:42 a => -POLICY ...use LOCK.ACQUIRE order-lock:42 token 30s
@@ -169,6 +175,7 @@ func TestTwoLocksGetTwoNames(t *testing.T) {
 }
 
 func TestClientsNamesAreShaped(t *testing.T) {
+	t.Parallel()
 	c := testgate.Start(t, testgate.Options{}).Dial(t)
 	run(t, c, "CLIENT SETINFO LIB-NAME redis-py(django_v5.1)", "SETNX k:1 v")
 	for i := range 1005 {
@@ -181,6 +188,7 @@ func TestClientsNamesAreShaped(t *testing.T) {
 }
 
 func TestWhatOnlyAnAuditOrAClusterWouldShow(t *testing.T) {
+	t.Parallel()
 	g := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient + "policy: {inline_limit: deny, audit: true}"})
 	c := g.Dial(t)
 	c.Play(`
@@ -212,6 +220,7 @@ func TestWhatOnlyAnAuditOrAClusterWouldShow(t *testing.T) {
 }
 
 func TestReportIsBounded(t *testing.T) {
+	t.Parallel()
 	const kinds, kept = 1500, 1000
 	c := testgate.Start(t, testgate.Options{YAML: "keys: {allow: 'none:*'}"}).Dial(t)
 	for i := range kinds {
@@ -229,6 +238,7 @@ func TestReportIsBounded(t *testing.T) {
 }
 
 func TestTextStaysText(t *testing.T) {
+	t.Parallel()
 	g := testgate.Start(t, testgate.Options{YAML: "policy: {lock_without_ttl: deny}"})
 	c := g.Dial(t)
 	var shown []string

@@ -74,6 +74,7 @@ func eachUpstream(t *testing.T, test func(t *testing.T, url string, cluster bool
 }
 
 func TestRules(t *testing.T) {
+	t.Parallel()
 	eachUpstream(t, func(t *testing.T, url string, cluster bool) {
 		for rule := range breaches {
 			for _, mode := range []string{"off", "warn", "deny", "audit"} {
@@ -158,6 +159,7 @@ func testTransactions(t *testing.T, url string) {
 }
 
 func TestDeniedCommandsNeverReachRedis(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t)
 	c := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient + "keys: {layout: {lock: 'lock:<id>'}}"}).Dial(t)
 	fence := c.Int("LOCK.ACQUIRE", "job", "t", "1h")

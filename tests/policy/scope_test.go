@@ -17,6 +17,7 @@ func user(name, settings string) string {
 }
 
 func TestExemptions(t *testing.T) {
+	t.Parallel()
 	yaml := patient + `
 policy:
   exempt:
@@ -71,6 +72,7 @@ users:
 }
 
 func TestAUsersConnections(t *testing.T) {
+	t.Parallel()
 	g := testgate.Start(t, testgate.Options{YAML: "users:\n" + user("app", "max_clients: 2") + user("other", "")})
 	testredis.PlayClients(t, g.Addr(), `
 		a AUTH app secret => OK
@@ -93,6 +95,7 @@ func TestAUsersConnections(t *testing.T) {
 }
 
 func TestAUserOverItsRateIsSlowedAndNotFailed(t *testing.T) {
+	t.Parallel()
 	g := testgate.Start(t, testgate.Options{YAML: "users:\n" + user("app", "max_rate: 1") + user("other", "")})
 	c, bystander := g.Dial(t), g.Dial(t)
 	c.Expect("OK", "AUTH", "app", "secret")
@@ -111,6 +114,7 @@ func TestAUserOverItsRateIsSlowedAndNotFailed(t *testing.T) {
 }
 
 func TestFailedLoginsAreCountedAndLoggedWithoutTheirText(t *testing.T) {
+	t.Parallel()
 	g := testgate.Start(t, testgate.Options{YAML: "users:\n" + user("app", "")})
 	c := g.Dial(t)
 	c.SendAll("AUTH hunter2 app", "HELLO 3 AUTH app hunter2", "AUTH app hunter2", "AUTH app secret")

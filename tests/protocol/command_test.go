@@ -15,6 +15,7 @@ import (
 )
 
 func TestCommandIncludesTheOwnCommands(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, gate *testgate.Gate) {
 		inBothProtocols(t, gate, func(t *testing.T, c *testredis.Client, _ string) {
 			all, names := c.Do("COMMAND").Elems, map[string]bool{}
@@ -40,6 +41,7 @@ func TestCommandIncludesTheOwnCommands(t *testing.T) {
 }
 
 func TestRedisCLIShowsHints(t *testing.T) {
+	t.Parallel()
 	cli, script := testredis.Need(t, "redis-cli"), testredis.Need(t, "script")
 	version, err := exec.Command(cli, "--version").Output()
 	testredis.Must(t, err)

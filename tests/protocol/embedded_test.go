@@ -48,6 +48,7 @@ func oddCommand(random *rand.Rand, form string) []string {
 }
 
 func TestOddArgumentsCannotCrashOrHangTheEmbeddedStore(t *testing.T) {
+	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{Upstream: "embedded", YAML: patient, Audit: true})
 	c, random := gate.Dial(t), rand.New(rand.NewPCG(3, 4))
 	forms := slices.Repeat(oddForms, 10)
@@ -93,6 +94,7 @@ func TestOddArgumentsCannotCrashOrHangTheEmbeddedStore(t *testing.T) {
 }
 
 func TestTheEmbeddedStoreRunsOrdinaryCommands(t *testing.T) {
+	t.Parallel()
 	gate := onEmbedded(t, "")
 	c, other := gate.Dial(t), gate.Dial(t)
 	c.Play(`

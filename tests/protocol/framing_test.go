@@ -10,6 +10,7 @@ import (
 )
 
 func TestBadFramesCloseOnlyTheirConnection(t *testing.T) {
+	t.Parallel()
 	gate := onEmbedded(t, "limits: {max_request: 1MiB}")
 	bystander := gate.Dial(t)
 	for input, cause := range map[string]string{
@@ -37,6 +38,7 @@ func TestBadFramesCloseOnlyTheirConnection(t *testing.T) {
 }
 
 func TestInlineCommandsAndEmptyFrames(t *testing.T) {
+	t.Parallel()
 	const input = "PING\r\n\r\n\n  \r\n*0\r\n*-1\r\nset k \"a\\x41 b\"\nGET 'k'\r\n*2\r\n$4\r\nECHO\r\n$0\r\n\r\nQUIT\r\nSET k late\r\n"
 	check := func(t *testing.T, addr string) {
 		for _, piece := range []int{len(input), 1} {
@@ -55,6 +57,7 @@ func TestInlineCommandsAndEmptyFrames(t *testing.T) {
 }
 
 func TestHTTPIsRefused(t *testing.T) {
+	t.Parallel()
 	gate := onEmbedded(t, "")
 	const body = "Content-Length: 11\r\n\r\nSET k web\r\n"
 	post, put := gate.Dial(t), gate.Dial(t)
@@ -67,6 +70,7 @@ func TestHTTPIsRefused(t *testing.T) {
 }
 
 func TestErrorsKeepTheConnection(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, gate *testgate.Gate) {
 		c := gate.Dial(t)
 		c.Expect("-ERR unknown command 'a  +OK'...", "a\r\n+OK")
@@ -79,6 +83,7 @@ func TestErrorsKeepTheConnection(t *testing.T) {
 }
 
 func TestClientScripts(t *testing.T) {
+	t.Parallel()
 	gate := onServer(t, `keys: {allow: ["app:*"]}`)
 	other := gate.Dial(t)
 	inBothProtocols(t, gate, func(t *testing.T, c *testredis.Client, _ string) {
@@ -96,6 +101,7 @@ func TestClientScripts(t *testing.T) {
 }
 
 func TestAHalfClosedClientGetsItsReplies(t *testing.T) {
+	t.Parallel()
 	c := onEmbedded(t, "").Dial(t)
 	c.Write("INCR n\r\nINCR n\r\n*2\r\n$4\r\nINCR\r\n$1\r\n")
 	testredis.Must(t, c.Conn.NetConn().(interface{ CloseWrite() error }).CloseWrite())

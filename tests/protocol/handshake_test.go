@@ -72,6 +72,7 @@ func checkHandshake(t *testing.T, gate *testgate.Gate) {
 func TestHandshake(t *testing.T) { onBothStores(t, checkHandshake) }
 
 func TestHandshakeWhileTheUpstreamIsDown(t *testing.T) {
+	t.Parallel()
 	const hasty = "upstream: {timeout: 100ms}"
 	t.Run("from the start", func(t *testing.T) {
 		gate := testgate.Start(t, testgate.Options{Upstream: "redis://" + testredis.FreeAddr(t), YAML: hasty})
@@ -93,6 +94,7 @@ func TestHandshakeWhileTheUpstreamIsDown(t *testing.T) {
 }
 
 func TestInfoShowsTheUpstreamsFacts(t *testing.T) {
+	t.Parallel()
 	server := testredis.Server(t, "--maxmemory-policy", "allkeys-lru")
 	theirs, err := server.Info("server")
 	testredis.Must(t, err)
@@ -101,6 +103,7 @@ func TestInfoShowsTheUpstreamsFacts(t *testing.T) {
 }
 
 func TestHelloWithAuthAsTheFirstCommand(t *testing.T) {
+	t.Parallel()
 	gate := onEmbedded(t, fmt.Sprintf(`users: [{name: u, password_sha256: ["%x"], commands: ["*"], keys: ["*"]}]`, sha256.Sum256([]byte("p"))))
 	gate.Dial(t).Play(`
 		HELLO 3 => -NOAUTH ...
@@ -119,6 +122,7 @@ func TestHelloWithAuthAsTheFirstCommand(t *testing.T) {
 }
 
 func TestSelect(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, gate *testgate.Gate) {
 		gate.Dial(t).Play(`
 			SELECT 1 => OK

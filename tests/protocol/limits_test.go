@@ -20,6 +20,7 @@ func underRaceDetector() bool {
 }
 
 func TestAMillionCommandsBeforeTheFirstRead(t *testing.T) {
+	t.Parallel()
 	count := 1_000_000
 	if underRaceDetector() {
 		count = 200_000
@@ -38,6 +39,7 @@ func TestAMillionCommandsBeforeTheFirstRead(t *testing.T) {
 }
 
 func TestAClientThatNeverReadsIsDropped(t *testing.T) {
+	t.Parallel()
 	gate := onServer(t, "limits: {max_client_output: 1MiB}")
 	deaf, other := gate.Dial(t), gate.Dial(t)
 	other.Expect("OK", "SET", "k", strings.Repeat("v", 256<<10))
@@ -51,6 +53,7 @@ func TestAClientThatNeverReadsIsDropped(t *testing.T) {
 }
 
 func TestASlowClientDelaysNobody(t *testing.T) {
+	t.Parallel()
 	gate := onServer(t, "")
 	deaf, halfway, other := gate.Dial(t), gate.Dial(t), gate.Dial(t)
 	value := strings.Repeat("v", 1<<20)
@@ -72,6 +75,7 @@ func TestASlowClientDelaysNobody(t *testing.T) {
 }
 
 func TestPipelinesOfLargeValuesAreBatched(t *testing.T) {
+	t.Parallel()
 	gate := onServer(t, "")
 	c := gate.Dial(t)
 	const depth = 2000

@@ -12,6 +12,7 @@ import (
 
 // The keys a, b and c are on three different masters.
 func TestAClusterLooksLikeOneServer(t *testing.T) {
+	t.Parallel()
 	cluster := testredis.Cluster(t, launch.ClusterOptions{})
 	gate := audited(t, cluster.URL())
 

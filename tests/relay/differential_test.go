@@ -100,6 +100,7 @@ func steady(args []string, reply testredis.Reply) string {
 }
 
 func TestRepliesAreThoseOfRedisByteForByte(t *testing.T) {
+	t.Parallel()
 	twin := testredis.Server(t)
 	_, gate := start(t)
 	for seed := range uint64(6) {

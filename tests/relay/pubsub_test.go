@@ -103,11 +103,13 @@ func checkPubSub(t *testing.T, gate *testgate.Gate) {
 }
 
 func TestPubSub(t *testing.T) {
+	t.Parallel()
 	_, gate := start(t)
 	checkPubSub(t, gate)
 }
 
 func TestMessagesAndRepliesKeepTheirOrder(t *testing.T) {
+	t.Parallel()
 	_, gate := start(t)
 	c, publisher := gate.Dial(t), gate.Dial(t)
 	c.Do("HELLO", "3")
@@ -127,6 +129,7 @@ func TestMessagesAndRepliesKeepTheirOrder(t *testing.T) {
 }
 
 func TestABrokenLinkClosesTheSubscriber(t *testing.T) {
+	t.Parallel()
 	server, gate := start(t)
 	c := gate.Dial(t)
 	c.Expect(`["subscribe" "news" 1]`, "SUBSCRIBE", "news")
@@ -135,6 +138,7 @@ func TestABrokenLinkClosesTheSubscriber(t *testing.T) {
 }
 
 func TestASubscriberThatNeverReadsIsDropped(t *testing.T) {
+	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: "upstream: {timeout: 60s}\nlimits: {max_client_output: 1MiB}"})
 	gate.Dial(t).Do("SUBSCRIBE", "flood")
 	publisher, message := gate.Dial(t), strings.Repeat("m", 256<<10)

@@ -38,6 +38,7 @@ func has(c *testredis.Client, command string) bool {
 }
 
 func TestWhatIsAlwaysRefused(t *testing.T) {
+	t.Parallel()
 	_, gate := start(t)
 	c := gate.Dial(t)
 	for _, command := range []string{
@@ -50,6 +51,7 @@ func TestWhatIsAlwaysRefused(t *testing.T) {
 }
 
 func TestSelectReachesThatDatabase(t *testing.T) {
+	t.Parallel()
 	server, gate := start(t)
 	testredis.PlayClients(t, gate.Addr(), `
 		a SELECT 3 => OK
@@ -68,6 +70,7 @@ func TestSelectReachesThatDatabase(t *testing.T) {
 }
 
 func TestBlockingCommands(t *testing.T) {
+	t.Parallel()
 	server, gate := start(t)
 	other := gate.Dial(t)
 	awaitBlocked := func(t *testing.T, n int) {

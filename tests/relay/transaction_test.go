@@ -11,6 +11,7 @@ import (
 )
 
 func TestTransactions(t *testing.T) {
+	t.Parallel()
 	_, gate := start(t)
 	for name, dialogue := range map[string]string{
 		"own, local and ordinary commands together": `
@@ -68,6 +69,7 @@ func TestTransactions(t *testing.T) {
 }
 
 func TestARefusalAbortsTheTransaction(t *testing.T) {
+	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: "upstream: {timeout: 60s}\nlimits: {max_request: 64KiB}"})
 	for command, class := range map[string]string{
 		"NOSUCH": "ERR", "GET": "ERR", "SELECT 1": "ERR", "HELLO 3": "ERR", "MONITOR": "ERR", "COUNTER.INCR k BY x": "ERR",
@@ -85,6 +87,7 @@ func TestARefusalAbortsTheTransaction(t *testing.T) {
 }
 
 func TestRedisRefusingAQueuedCommandAbortsTheTransaction(t *testing.T) {
+	t.Parallel()
 	server, gate := start(t)
 	testredis.Dial(t, server.Addr()).Expect("OK", "CONFIG", "SET", "maxmemory", "1")
 	testredis.PlayClients(t, gate.Addr(), `
@@ -95,6 +98,7 @@ func TestRedisRefusingAQueuedCommandAbortsTheTransaction(t *testing.T) {
 }
 
 func TestALostWatchNeverLetsTheTransactionRun(t *testing.T) {
+	t.Parallel()
 	server, gate := start(t)
 	c := gate.Dial(t)
 	c.Expect("OK", "WATCH", "k")
@@ -106,6 +110,7 @@ func TestALostWatchNeverLetsTheTransactionRun(t *testing.T) {
 }
 
 func TestTransactionsOpenNoConnectionEach(t *testing.T) {
+	t.Parallel()
 	server, gate := start(t)
 	before := stat(t, server, "total_connections_received")
 	for i := range 300 {
@@ -118,6 +123,7 @@ func TestTransactionsOpenNoConnectionEach(t *testing.T) {
 }
 
 func TestWatchKeepsRacersFromLosingUpdates(t *testing.T) {
+	t.Parallel()
 	_, gate := start(t)
 	const racers = 10
 	// race has all prepare a write before any makes it, and returns how many writes went through.
