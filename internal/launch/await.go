@@ -7,14 +7,17 @@ import (
 
 const (
 	// patience is generous because it is spent only when something is broken.
-	patience     = 45 * time.Second
-	pollInterval = 10 * time.Millisecond
+	patience = 45 * time.Second
+
+	// Polls begin often, since most waits are short, and thin out, since a cluster's take seconds and each poll asks every node.
+	firstPause   = 2 * time.Millisecond
+	longestPause = 50 * time.Millisecond
 )
 
 // await polls until check returns nil. Its last error says what was missing.
 func await(what string, check func() error) error {
 	deadline := time.Now().Add(patience)
-	for {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := check()
 		if err == nil {
 			return nil
@@ -22,7 +25,7 @@ func await(what string, check func() error) error {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("waited %v for %s: %w", patience, what, err)
 		}
-		time.Sleep(pollInterval)
+		time.Sleep(pause)
 	}
 }
 

@@ -147,7 +147,7 @@ func (s *Server) start() error {
 		case <-deadline:
 			p.Kill()
 			return fmt.Errorf("%s was not ready in %v:\n%s", binary, patience, s.Log())
-		case <-time.After(pollInterval / 4):
+		case <-time.After(firstPause):
 		}
 	}
 	return nil
