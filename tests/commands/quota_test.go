@@ -16,7 +16,7 @@ import (
 )
 
 func TestRacersGetALimitAndItsGrants(t *testing.T) {
-	onRealStores(t, func(t *testing.T, url string) {
+	aloneOnRealStores(t, func(t *testing.T, url string) {
 		gate := startGate(t, url, modelQuotas)
 		all := newCrowd(t, gate, startGate(t, url, modelQuotas))
 		for name := range algorithms {
@@ -39,7 +39,7 @@ func TestRacersGetALimitAndItsGrants(t *testing.T) {
 }
 
 func TestASpinAndItsPrizeAreOneStep(t *testing.T) {
-	onRealStores(t, func(t *testing.T, url string) {
+	aloneOnRealStores(t, func(t *testing.T, url string) {
 		gate := startDeclared(t, url)
 		newCrowd(t, gate, startDeclared(t, url)).race(func(i int, do doFunc) {
 			do("GAME.SPIN", "p", "10", "ID", strconv.Itoa(i/2))

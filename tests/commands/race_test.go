@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/atomgate/atomgate/internal/testgate"
 	"github.com/atomgate/atomgate/internal/testredis"
@@ -25,7 +26,10 @@ type doFunc func(args ...string) testredis.Reply
 func newCrowd(t *testing.T, gates ...*testgate.Gate) crowd {
 	c := crowd{t: t}
 	for i := range racers {
-		c.conns = append(c.conns, gates[i%len(gates)].Dial(t).Conn)
+		conn := gates[i%len(gates)].Dial(t).Conn
+		// The last in line for a lock has no reply until all the others have had their turn.
+		conn.Timeout = 2 * time.Minute
+		c.conns = append(c.conns, conn)
 	}
 	return c
 }
@@ -54,7 +58,7 @@ func number(reply testredis.Reply) int64 {
 }
 
 func TestRaces(t *testing.T) {
-	onRealStores(t, func(t *testing.T, url string) {
+	aloneOnRealStores(t, func(t *testing.T, url string) {
 		gate := startGate(t, url, "")
 		all, c := newCrowd(t, gate, startGate(t, url, "")), gate.Dial(t)
 		raceSpins(t, all, c)

@@ -32,6 +32,11 @@ var stores = map[string]func(*testing.T) string{
 // onRealStores runs test on one server and on a cluster.
 func onRealStores(t *testing.T, test func(t *testing.T, url string)) {
 	t.Parallel()
+	aloneOnRealStores(t, test)
+}
+
+// aloneOnRealStores is for a test with a crowd, whose hundreds of goroutines would leave other tests no turn.
+func aloneOnRealStores(t *testing.T, test func(t *testing.T, url string)) {
 	for _, name := range []string{"server", "cluster"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
