@@ -8,34 +8,49 @@ RELEASE ?=
 # The server binary for bench, if not redis-server.
 SERVER ?=
 
-.PHONY: build test test-compat test-apps test-matrix test-faults bench dist redis
+# The compiler takes minutes over go-redis, so every target builds in one of two ways: as a release does, or with -race.
+AS_RELEASED = CGO_ENABLED=0
+# -vet=off leaves vet's checks to the linter. A program built with -race would sleep for a second as it exits.
+GO_TEST = ATOMGATE_TEST_REQUIRE=1 GORACE=atexit_sleep_ms=0 go test -trimpath -vet=off -count=1
+# Tests mostly wait for servers and timeouts, so more of them run at once than a small machine has cores.
+AT_ONCE ?= -p 4 -parallel 8
+# The suites that test-quick leaves out. They wait out long faults, or run other programs and releases.
+SLOW = apps|clients|compat|deploy|differential|faults|isolation|operations
+
+.PHONY: build test test-quick test-compat test-apps test-matrix test-faults bench dist redis
 
 build:
-	CGO_ENABLED=0 go build -o bin/ ./cmd/atomgate
+	$(AS_RELEASED) go build -trimpath -o bin/ ./cmd/atomgate
 
-test: redis
-	ATOMGATE_TEST_REQUIRE=1 go test -race -count=1 -timeout 12m ./...
+# build comes first, or each suite that needs a binary would compile the same packages at the same time.
+# The suites are named first so that the short unit tests fill the cores at the end.
+test: redis build
+	$(GO_TEST) -race $(AT_ONCE) -timeout 12m ./tests/... ./...
+
+test-quick: redis
+	$(AS_RELEASED) $(GO_TEST) $(AT_ONCE) $$(go list ./tests/... ./... | grep -Ev '/tests/($(SLOW))$$')
 
 test-compat: redis
-	ATOMGATE_TEST_REQUIRE=1 go test -count=1 ./tests/compat
+	$(AS_RELEASED) $(GO_TEST) ./tests/compat
 
 # ATOMGATE_TEST_PYTHON names a Python that has redis-py 7. What is not installed is skipped, with its name.
 test-apps: redis
-	ATOMGATE_TEST_APPS=1 ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 20m -v ./tests/apps
+	ATOMGATE_TEST_APPS=1 $(AS_RELEASED) $(GO_TEST) -timeout 20m -v ./tests/apps
 
 test-matrix:
 	@test -n "$(ATOMGATE_TEST_SERVERS)" || { echo "set ATOMGATE_TEST_SERVERS to the paths of the servers to test" >&2; exit 2; }
 	@set -e; for server in $(ATOMGATE_TEST_SERVERS); do \
 		"$$server" --version; \
-		ATOMGATE_TEST_SERVER="$$server" ATOMGATE_TEST_REQUIRE=1 go test -count=1 ./tests/...; \
+		ATOMGATE_TEST_SERVER="$$server" $(AS_RELEASED) $(GO_TEST) $(AT_ONCE) ./tests/...; \
 	done
 
+# The sidecars have the race detector and poisoned buffers. The clients do not, which leaves the cores to the sidecars.
 test-faults: redis
-	ATOMGATE_FAULT_OPS=$(FAULT_OPS) ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 60m -v ./tests/faults
-	ATOMGATE_MIXES=$(MIXES) ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 60m -v ./tests/differential
+	ATOMGATE_FAULT_OPS=$(FAULT_OPS) ATOMGATE_TEST_RACE=1 $(AS_RELEASED) $(GO_TEST) -timeout 60m -v ./tests/faults
+	ATOMGATE_MIXES=$(MIXES) ATOMGATE_TEST_RACE=1 $(AS_RELEASED) $(GO_TEST) -timeout 60m -v ./tests/differential
 
 bench: redis build
-	go run ./cmd/atomgate-bench --sidecar bin/atomgate $(if $(RELEASE),--release "$(RELEASE)") $(if $(SERVER),--server "$(SERVER)") $(BENCH_FLAGS)
+	$(AS_RELEASED) go run -trimpath ./cmd/atomgate-bench --sidecar bin/atomgate $(if $(RELEASE),--release "$(RELEASE)") $(if $(SERVER),--server "$(SERVER)") $(BENCH_FLAGS)
 
 dist:
 	bash deploy/dist.sh

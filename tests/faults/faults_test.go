@@ -3,7 +3,8 @@
 // key must be linearizable, and each job of a queue must arrive once.
 //
 // ATOMGATE_FAULT_OPS sets the least number of operations, over all topologies,
-// and ATOMGATE_FAULT_SEED the schedule.
+// and ATOMGATE_FAULT_SEED the schedule. ATOMGATE_TEST_RACE=1 gives the sidecars
+// the race detector.
 package faults
 
 import (
