@@ -10,7 +10,6 @@ import (
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/internal/testredis"
-	"github.com/atomgate/atomgate/scripts"
 )
 
 // steered runs own commands on a real Redis, whose clock no test can set, by scripts that read their time from a key instead.
@@ -19,7 +18,6 @@ type steered struct {
 	redis *testredis.Client
 	table *commands.Table
 	now   time.Time
-	twins map[string]string
 }
 
 func newSteered(t *testing.T, yaml string) *steered {
@@ -29,7 +27,7 @@ func newSteered(t *testing.T, yaml string) *steered {
 	testredis.Must(t, err)
 	// Keys that expire at a time of this clock then outlast the test.
 	future := time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
-	return &steered{t: t, redis: testredis.Dial(t, testredis.Server(t).Addr()), table: table, now: future, twins: map[string]string{}}
+	return &steered{t: t, redis: testredis.Dial(t, testredis.Server(t).Addr()), table: table, now: future}
 }
 
 // pass moves the clock, and brings the ends of the given fixed windows as much nearer.
@@ -51,10 +49,10 @@ func (s *steered) do(args ...string) testredis.Reply {
 	clock := func([]byte) time.Time { return s.now }
 	testredis.Must(s.t, planner.Plan(s.table, clock, command, bytes.Fields([]byte(strings.Join(args, " "))), &plan))
 
-	script := plan.Call.ScriptAlone()
-	setClock := testredis.Encode("HSET", "clock", "s", itoa(s.now.Unix()), "us", itoa(int64(s.now.Nanosecond()/1000)))
-	s.redis.Write(setClock + strings.Replace(string(plan.Call.AppendQueued(nil, false)), script.SHA(), s.twinOf(script), 1))
-	testredis.Must(s.t, s.redis.Read().Err())
+	body := plan.Call.ScriptAlone().Body()
+	steeredBody := strings.ReplaceAll(body, "redis.pcall('TIME')", "redis.call('HMGET', 'clock', 's', 'us')")
+	s.redis.Int("HSET", "clock", "s", itoa(s.now.Unix()), "us", itoa(int64(s.now.Nanosecond()/1000)))
+	s.redis.Write(strings.Replace(string(plan.Call.AppendQueued(nil, true)), bulks(body), bulks(steeredBody), 1))
 	plan.Call.Reply = plan.Call.Unwrap(resp.Raw(s.redis.Read().Raw))
 
 	var out resp.Writer
@@ -62,13 +60,4 @@ func (s *steered) do(args ...string) testredis.Reply {
 	reply, err := testredis.Parse(string(out.Buf))
 	testredis.Must(s.t, err)
 	return reply
-}
-
-// twinOf returns the SHA of a script like this one that reads the steered clock.
-func (s *steered) twinOf(script *scripts.Script) string {
-	if s.twins[script.SHA()] == "" {
-		body := strings.ReplaceAll(script.Body(), "redis.pcall('TIME')", "redis.call('HMGET', 'clock', 's', 'us')")
-		s.twins[script.SHA()] = s.redis.Expect(`"..."`, "SCRIPT", "LOAD", body).Text
-	}
-	return s.twins[script.SHA()]
 }
