@@ -9,7 +9,6 @@ import (
 )
 
 func TestWhoIsHurtingRedis(t *testing.T) {
-	t.Parallel()
 	server := testredis.Server(t)
 	testredis.Dial(t, server.Addr()).Expect("nil", "EVAL", "for i = 1, 300000 do redis.call('SADD', 'all:users', i) end", "0")
 	g := testgate.Start(t, testgate.Options{Upstream: server.URL(), YAML: patient + "budget: {limit: 1ms}"})

@@ -175,7 +175,6 @@ func TestTwoLocksGetTwoNames(t *testing.T) {
 }
 
 func TestClientsNamesAreShaped(t *testing.T) {
-	t.Parallel()
 	c := testgate.Start(t, testgate.Options{}).Dial(t)
 	run(t, c, "CLIENT SETINFO LIB-NAME redis-py(django_v5.1)", "SETNX k:1 v")
 	for i := range 1005 {
@@ -220,7 +219,6 @@ func TestWhatOnlyAnAuditOrAClusterWouldShow(t *testing.T) {
 }
 
 func TestReportIsBounded(t *testing.T) {
-	t.Parallel()
 	const kinds, kept = 1500, 1000
 	c := testgate.Start(t, testgate.Options{YAML: "keys: {allow: 'none:*'}"}).Dial(t)
 	for i := range kinds {

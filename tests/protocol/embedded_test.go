@@ -48,7 +48,6 @@ func oddCommand(random *rand.Rand, form string) []string {
 }
 
 func TestOddArgumentsCannotCrashOrHangTheEmbeddedStore(t *testing.T) {
-	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{Upstream: "embedded", YAML: patient, Audit: true})
 	c, random := gate.Dial(t), rand.New(rand.NewPCG(3, 4))
 	forms := slices.Repeat(oddForms, 10)

@@ -20,7 +20,6 @@ func underRaceDetector() bool {
 }
 
 func TestAMillionCommandsBeforeTheFirstRead(t *testing.T) {
-	t.Parallel()
 	count := 1_000_000
 	if underRaceDetector() {
 		count = 200_000
