@@ -93,6 +93,7 @@ func TestOddArgumentsCannotCrashOrHangTheEmbeddedStore(t *testing.T) {
 }
 
 func TestTheEmbeddedStoreRunsOrdinaryCommands(t *testing.T) {
+	t.Parallel()
 	gate := onEmbedded(t, "")
 	c, other := gate.Dial(t), gate.Dial(t)
 	c.Play(`
