@@ -24,7 +24,12 @@ const module = "github.com/atomgate/atomgate/"
 var publicPackages = []string{module + "config", module + "commands", module + "scripts", module + "proxy"}
 
 func (v versions) goNames(t *testing.T) {
-	for _, problem := range compareAPI(loadAPI(t, v.released), loadAPI(t, v.present)) {
+	released, present := loadAPI(t, v.released), loadAPI(t, v.present)
+	problems := compareAPI(released, present)
+	if v.latest {
+		problems = append(problems, compareAdditions(released, present, meant)...)
+	}
+	for _, problem := range problems {
 		t.Error(problem)
 	}
 }
@@ -60,7 +65,8 @@ func loadAPI(t *testing.T, build launch.Build) api {
 	return loaded
 }
 
-// comparison finds what a program written against one api would miss in another.
+// comparison finds what a program written against one api would miss in another. Unlike
+// golang.org/x/exp/apidiff, it lets an internal type be renamed and a public one move behind an alias.
 type comparison struct {
 	// heirs maps each released type to what its name now means, be that an alias.
 	heirs    map[*types.Named]types.Type
@@ -220,17 +226,19 @@ func (c *comparison) sameTuple(was, is *types.Tuple) bool {
 	})
 }
 
+func apiOf(t *testing.T, source string) api {
+	t.Helper()
+	files := token.NewFileSet()
+	file, err := parser.ParseFile(files, "p.go", "package p; "+source, 0)
+	testredis.Must(t, err)
+	pkg, err := new(types.Config).Check(module+"p", files, []*ast.File{file}, nil)
+	testredis.Must(t, err)
+	loaded := api{}
+	loaded.add(pkg)
+	return loaded
+}
+
 func TestCompareAPI(t *testing.T) {
-	load := func(source string) api {
-		files := token.NewFileSet()
-		file, err := parser.ParseFile(files, "p.go", "package p; "+source, 0)
-		testredis.Must(t, err)
-		pkg, err := new(types.Config).Check(module+"p", files, []*ast.File{file}, nil)
-		testredis.Must(t, err)
-		loaded := api{}
-		loaded.add(pkg)
-		return loaded
-	}
 	for _, tc := range []struct{ name, was, is, want string }{
 		{"additions", "type T struct{ A int }", "type T struct{ B, A int }; func (T) M() {}; const C = 1", ""},
 		{"alias", "type T int; const C T = 1; var F func(T) []*T", "type U int; type T = U; const C U = 1; var F func(U) []*T", ""},
@@ -252,7 +260,7 @@ func TestCompareAPI(t *testing.T) {
 		{"YAML key", "type T struct{ A int `yaml:\"a\"` }", "type T struct{ A int `yaml:\"b\"` }", "p.T.A had the YAML key"},
 		{"narrower receiver", "type T int; func (T) M() {}", "type T int; func (*T) M() {}", "p.T.M is gone"},
 	} {
-		got := strings.Join(compareAPI(load(tc.was), load(tc.is)), "; ")
+		got := strings.Join(compareAPI(apiOf(t, tc.was), apiOf(t, tc.is)), "; ")
 		if !strings.HasPrefix(got, tc.want) || tc.want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", tc.name, got, tc.want)
 		}

@@ -16,36 +16,62 @@ import (
 	"github.com/atomgate/atomgate/internal/testredis"
 )
 
-// releases lists every released commit.
-var releases = []string{
-	"6f324d7",
+// releases lists every released commit, oldest first, with what it added to those before it.
+var releases = []struct {
+	commit string
+	adds   []feature
+}{
+	{"6f324d7", []feature{basics}},
+	{"d01f078", []feature{quotaKinds, boardIndexes, guards, queues, semaphores, onceRecords, fleets, exemptions, dropIn}},
 }
+
+// meant lists the exported names of publicPackages that are new since the latest release, such as
+// "config.Quota.Burst". The next release freezes them for good, so prefer an internal package.
+var meant = []string{}
 
 // patient keeps a stall of a loaded machine from being taken for an outage.
 const patient = "upstream: {timeout: 1m}\n"
 
-// TestReleases builds once for all the checks.
+// commonChecks apply to every release, with the cases that its features give.
+var commonChecks = checks{
+	"stored": versions.stored, "resends": versions.resends, "racers": versions.racers,
+	"exclusion": versions.exclusion, "wake-ups": versions.wakeUps, "fences": versions.fences,
+	"configs": versions.configs, "usage": versions.usage, "flags": versions.flags,
+	"errors": versions.errorWords, "routes": versions.routes, "metrics": versions.metrics, "Go names": versions.goNames,
+}
+
+// TestReleases builds each version once for all the checks.
 func TestReleases(t *testing.T) {
+	t.Parallel()
 	present, err := launch.BuildPresent(t.TempDir())
 	testredis.Must(t, err)
-	for _, commit := range releases {
-		t.Run(commit, func(t *testing.T) {
-			released, err := launch.BuildRelease(commit, t.TempDir())
+	for i, release := range releases {
+		parallel(t, release.commit, func(t *testing.T) {
+			released, err := launch.BuildRelease(release.commit, t.TempDir())
 			if errors.Is(err, launch.ErrNoCommit) {
 				testredis.Missing(t, "a released commit: "+err.Error())
 			}
 			testredis.Must(t, err)
-			v := versions{released: released, present: present}
-			for name, check := range map[string]func(*testing.T){
-				"stored": v.stored, "resends": v.resends, "racers": v.racers,
-				"exclusion": v.exclusion, "wake-ups": v.wakeUps, "fences": v.fences, "settled refunds": v.settledRefunds,
-				"configs": v.configs, "usage": v.usage, "flags": v.flags,
-				"errors": v.errorWords, "routes": v.routes, "metrics": v.metrics, "Go names": v.goNames,
-			} {
-				t.Run(name, check)
+			v := versions{released: released, present: present, latest: i == len(releases)-1}
+			v.add(feature{checks: commonChecks})
+			for _, earlier := range releases[:i+1] {
+				v.add(earlier.adds...)
+			}
+			for _, later := range releases[i+1:] {
+				v.lack(later.adds...)
+			}
+			for name, check := range v.checks {
+				parallel(t, name, func(t *testing.T) { check(v, t) })
 			}
 		})
 	}
+}
+
+func parallel(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		test(t)
+	})
 }
 
 func TestAMissingCommitIsNamed(t *testing.T) {
@@ -59,18 +85,22 @@ func TestAMissingCommitIsNamed(t *testing.T) {
 // versions is one release, and the code that must keep its promises.
 type versions struct {
 	released, present launch.Build
+	// feature is the sum of those that the release has.
+	feature
+	// latest is set if no release follows it.
+	latest bool
 }
 
 // each runs a check on the release too, which shows that it expects only what was promised.
 func (v versions) each(t *testing.T, check func(*testing.T, launch.Build)) {
-	t.Run("released", func(t *testing.T) { check(t, v.released) })
-	t.Run("present", func(t *testing.T) { check(t, v.present) })
+	parallel(t, "released", func(t *testing.T) { check(t, v.released) })
+	parallel(t, "present", func(t *testing.T) { check(t, v.present) })
 }
 
 // bothWays runs a check with the parts of the two versions swapped the second time.
 func (v versions) bothWays(t *testing.T, check func(t *testing.T, first, second launch.Build)) {
-	t.Run("upgrade", func(t *testing.T) { check(t, v.released, v.present) })
-	t.Run("rollback", func(t *testing.T) { check(t, v.present, v.released) })
+	parallel(t, "upgrade", func(t *testing.T) { check(t, v.released, v.present) })
+	parallel(t, "rollback", func(t *testing.T) { check(t, v.present, v.released) })
 }
 
 func (v versions) releasedFile(t *testing.T, name string) string {
@@ -108,5 +138,7 @@ func serve(t *testing.T, build launch.Build, upstream, config string) *launch.Si
 	return testgate.StartProcess(t, launch.SidecarCommand(build.Binary, nil, "--upstream", upstream, "--config", config))
 }
 
-// middayZone names a zone in which it is about noon, so that no day, week or month ends during a test.
-func middayZone() string { return fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12) }
+// inMiddayZone replaces ZONE with a zone in which it is about noon, so that no day, week or month ends during a test.
+func inMiddayZone(text string) string { return strings.ReplaceAll(text, "ZONE", middayZone) }
+
+var middayZone = fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12)

@@ -19,21 +19,16 @@ import (
 func (v versions) configs(t *testing.T) {
 	var configMap struct{ Data map[string]string }
 	testredis.Must(t, yaml.Unmarshal([]byte(v.releasedFile(t, "deploy/kubernetes.yaml")), &configMap))
-	probes := []string{
-		"QUOTA.PEEK spins a", "QUOTA.PEEK spins a LIMIT 6 WINDOW 1h", "QUOTA.PEEK api-minute a AND api-month",
-		"BOARD.ADD speedrun:1 a 2 b 1 c 1", "BOARD.TOP speedrun:1", "SET {a}:wallet 100", "WALLET.SPEND a 30", "WALLET.SPEND a 0",
-		"LOCK.ACQUIRE job token 25h", "KEYS *", "SET {a}:spins 0", "RENAME a b", "SETNX k v",
-	}
 	for name, config := range map[string]string{
 		"example":    filepath.Join(v.released.Source, "config/example.yaml"),
 		"compose":    filepath.Join(v.released.Source, "deploy/compose/atomgate.yaml"),
 		"kubernetes": configFile(t, configMap.Data["atomgate.yaml"]),
 	} {
-		t.Run(name, func(t *testing.T) {
+		parallel(t, name, func(t *testing.T) {
 			printed(t, launch.SidecarCommand(v.present.Binary, nil, "check", "--config", config, "--allow-anonymous"))
 			released := testredis.Dial(t, serve(t, v.released, testredis.Server(t).URL(), config).Addr())
 			present := testredis.Dial(t, serve(t, v.present, testredis.Server(t).URL(), config).Addr())
-			for _, probe := range probes {
+			for _, probe := range v.probes {
 				reply := released.Do(strings.Fields(probe)...)
 				want := reply.String()
 				// Of an error, only the first word is promised.
@@ -56,21 +51,28 @@ func printed(t *testing.T, cmd *exec.Cmd) string {
 	return string(text)
 }
 
-// usageName matches a flag, variable or subcommand in the output of --help.
-var usageName = regexp.MustCompile(`--[a-z-]+|ATOMGATE_[A-Z_]+|(?m:^  [a-z]+\b)`)
+var (
+	// usageName matches a flag or variable in the output of --help.
+	usageName      = regexp.MustCompile(`--[a-z-]+|ATOMGATE_[A-Z_]+`)
+	subcommandName = regexp.MustCompile(`(?m)^  [a-z]+\b`)
+)
 
-// usage finds every name of the release's --help in the present one.
+// usage finds every name in the --help of the release's subcommands in the present one.
 func (v versions) usage(t *testing.T) {
-	names := func(build launch.Build) []string {
-		return usageName.FindAllString(printed(t, launch.SidecarCommand(build.Binary, nil, "--help")), -1)
+	subcommands := subcommandName.FindAllString(printed(t, launch.SidecarCommand(v.released.Binary, nil, "--help")), -1)
+	if len(subcommands) == 0 {
+		t.Fatal("found no subcommands in the release's --help")
 	}
-	released, present := names(v.released), names(v.present)
-	if len(released) == 0 {
-		t.Fatal("found no names in the release's --help")
-	}
-	for _, name := range released {
-		if !slices.Contains(present, name) {
-			t.Errorf("--help no longer has %s", strings.TrimSpace(name))
+	for _, subcommand := range subcommands {
+		subcommand = strings.TrimSpace(subcommand)
+		names := func(build launch.Build) []string {
+			return usageName.FindAllString(printed(t, launch.SidecarCommand(build.Binary, nil, subcommand, "--help")), -1)
+		}
+		present := names(v.present)
+		for _, name := range names(v.released) {
+			if !slices.Contains(present, name) {
+				t.Errorf("%s --help no longer has %s", subcommand, name)
+			}
 		}
 	}
 	// The help does not show this flag.
@@ -79,9 +81,8 @@ func (v versions) usage(t *testing.T) {
 
 // flags shows that each setting takes effect, both as a flag and as a variable.
 func (v versions) flags(t *testing.T) {
-	type commandFunc func(binary string, settings map[string]string, subcommand string) *exec.Cmd
-	for name, command := range map[string]commandFunc{"flags": withFlags, "variables": withVariables} {
-		t.Run(name, func(t *testing.T) {
+	for name, command := range waysToSet {
+		parallel(t, name, func(t *testing.T) {
 			v.each(t, func(t *testing.T, build launch.Build) {
 				redis := testredis.Server(t)
 				testredis.Dial(t, redis.Addr()).Expect("OK", "CONFIG", "SET", "requirepass", "secret")
@@ -116,6 +117,10 @@ func (v versions) flags(t *testing.T) {
 			})
 		})
 	}
+}
+
+var waysToSet = map[string]func(binary string, settings map[string]string, subcommand string) *exec.Cmd{
+	"flags": withFlags, "variables": withVariables,
 }
 
 func withFlags(binary string, settings map[string]string, subcommand string) *exec.Cmd {

@@ -13,52 +13,37 @@ import (
 	"github.com/atomgate/atomgate/internal/testredis"
 )
 
-// In guarded only SLOW can overrun its budget, however busy the machine is.
-var guarded = patient + fmt.Sprintf(`
-quotas: {declared: {limit: 1, window: 1h}}
-budget: {limit: 1m, action: quarantine, strikes: 1, cooldown: 1h}
-commands:
-  SLOW: {script: slow.lua, budget: 1ms, keys: ["{<who>}:slow"], args: [{name: who, type: id}]}
-users:
+// guarded adds what a tour needs. In it only SLOW can overrun its budget, however busy the machine is.
+var guarded = sections{
+	"budget": `{limit: 1m, action: quarantine, strikes: 1, cooldown: 1h}`,
+	"commands": `
+  SLOW: {script: slow.lua, budget: 1ms, keys: ["{<who>}:slow"], args: [{name: who, type: id}]}`,
+	"users": fmt.Sprintf(`
   - {name: admin, password_sha256: %[1]x}
-  - {name: reader, password_sha256: %[1]x, commands: ["@read"]}
-`, sha256.Sum256([]byte("secret")))
+  - {name: reader, password_sha256: %[1]x, commands: ["@read"]}`, sha256.Sum256([]byte("secret"))),
+}
 
-// tour draws every error word that needs no fault, and uses every metric.
-const tour = `
-	TRYSPIN a => -NOAUTH ...
-	AUTH reader wrong => -WRONGPASS ...
-	AUTH reader secret => OK
-	TRYSPIN a => -NOPERM ...
-	AUTH admin secret => OK
-	HELLO 4 => -NOPROTO ...
-	NO.SUCH => -ERR unknown command ...
-	TRYSPIN {a} => -ERR ...
-	RENAME a b => -CROSSSLOT ...
-	KEYS * => -POLICY dangerous: ...
-	SET {a}:spins 0 => -POLICY managed_key: ...
-	SETNX k v => 1
-	LPUSH k v => -WRONGTYPE ...
-	MULTI => OK
-	TRYSPIN => -ERR wrong number of arguments ...
-	EXEC => -EXECABORT ...
-	SLOW a => 1
-	SLOW a => -BUDGET ...
-	TRYSPIN a => 1
-	QUOTA.TAKE declared a => [1 ...]
-	QUOTA.TAKE declared a => [0 ...]
-	QUOTA.TAKE adhoc a LIMIT 1 WINDOW 1h => [1 ...]
-	LOCK.RELEASE job token => 0
-	EVAL return(1) 0 => 1
-	SLOWLOG LEN => 1`
+// lostReply is the word in a tour's command that makes it lose its reply from Redis.
+const lostReply = "lost-reply"
+
+// takeTour plays the tour on a new sidecar, and closes its client.
+func (v versions) takeTour(t *testing.T, build launch.Build, relay *testredis.Relay) *launch.Sidecar {
+	t.Helper()
+	sidecar := serve(t, build, relay.URL(), configFile(t, v.config().with(guarded).yaml()))
+	client := testredis.Dial(t, sidecar.Addr())
+	defer client.Close()
+	testredis.Play(t, func(args ...string) testredis.Reply {
+		if slices.Contains(args, lostReply) {
+			relay.CutReply(lostReply)
+		}
+		return client.Do(args...)
+	}, v.tour)
+	return sidecar
+}
 
 func (v versions) errorWords(t *testing.T) {
 	v.each(t, func(t *testing.T, build launch.Build) {
-		relay := testredis.NewRelay(t, testredis.Server(t).Addr())
-		client := testredis.Dial(t, serve(t, build, relay.URL(), configFile(t, guarded)).Addr())
-		client.Play(tour)
-		relay.CutReply("lost-reply")
-		client.Play("INCR lost-reply => -UNCERTAIN ...")
+		v.takeTour(t, build, testredis.NewRelay(t, testredis.Server(t).Addr()))
 		testredis.Dial(t, serveWithoutRedis(t, build).Addr()).Play("TRYSPIN a => -UNAVAILABLE ...")
 	})
 }
@@ -114,14 +99,12 @@ var (
 func (v versions) metrics(t *testing.T) {
 	// The address of Redis is a label, so both have the same one.
 	redis := testredis.Server(t)
+	relay := testredis.NewRelay(t, redis.Addr())
 	scrape := func(build launch.Build) []string {
 		_, err := redis.Do("FLUSHALL")
 		testredis.Must(t, err)
-		sidecar := serve(t, build, redis.URL(), configFile(t, guarded))
-		client := testredis.Dial(t, sidecar.Addr())
-		client.Play(tour)
+		sidecar := v.takeTour(t, build, relay)
 		// A command may be counted after its reply is sent, but before the connection's end is.
-		client.Close()
 		var body string
 		testredis.Eventually(t, "the client to be gone", func() bool {
 			_, body = get(t, sidecar, "/metrics")
