@@ -2,13 +2,14 @@
 ATOMGATE_TEST_SERVERS ?=
 FAULT_OPS ?= 1000000
 MIXES ?= 24
+FUZZ_TIME ?= 1m
 BENCH_FLAGS ?=
 # A commit, or a binary, that bench runs beside the sidecar.
 RELEASE ?=
 # The server binary for bench, if not redis-server.
 SERVER ?=
 
-.PHONY: build test test-compat test-apps test-matrix test-faults bench dist redis
+.PHONY: build test test-compat test-apps test-matrix test-faults fuzz bench dist redis
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/atomgate
@@ -33,6 +34,13 @@ test-matrix:
 test-faults: redis
 	ATOMGATE_FAULT_OPS=$(FAULT_OPS) ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 60m -v ./tests/faults
 	ATOMGATE_MIXES=$(MIXES) ATOMGATE_TEST_REQUIRE=1 go test -count=1 -timeout 60m -v ./tests/differential
+
+# go test fuzzes one target at a time.
+fuzz: redis
+	@set -e; for target in $$(grep -r -o --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sed 's/func //'); do \
+		echo "$$target"; \
+		ATOMGATE_TEST_REQUIRE=1 go test -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZ_TIME) "$${target%/*}"; \
+	done
 
 bench: redis build
 	go run ./cmd/atomgate-bench --sidecar bin/atomgate $(if $(RELEASE),--release "$(RELEASE)") $(if $(SERVER),--server "$(SERVER)") $(BENCH_FLAGS)

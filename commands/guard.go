@@ -7,6 +7,7 @@ import (
 
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/keyslot"
 	"github.com/atomgate/atomgate/internal/resp"
 )
@@ -87,6 +88,10 @@ func (c *custom) planGuards(p *Planner, plan *Plan, values [][]byte) (args call.
 	}
 	plan.read = func(w *resp.Writer, result resp.Raw, _ int) Outcome {
 		n, fields := result.Open()
+		if n == 0 {
+			w.Error(errs.Bad("Redis's reply is not that of a guarded script"))
+			return Done
+		}
 		w.Raw(call.PlainError(fields.Next()))
 		// The notes come innermost first, from as many guards as ran.
 		for i := min(n-1, len(readers)) - 1; i >= 0; i-- {

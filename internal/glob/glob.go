@@ -1,10 +1,7 @@
 // Package glob matches bytes against Redis-style patterns: *, ?, [a-z], [^a] and \ to escape.
 package glob
 
-import (
-	"regexp"
-	"strings"
-)
+import "strings"
 
 // Match reports whether all of text matches pattern. It returns only to the
 // latest star, so its cost is at most len(pattern) × len(text).
@@ -74,10 +71,22 @@ func matchByte(pattern string, b byte) (int, bool) {
 	return min(i+1, len(pattern)), found != negated
 }
 
-var wildcard = regexp.MustCompile(`\\.|\[[^\]]*\]?`)
-
 // Covers reports whether wide surely matches all that narrow does. It can miss that where wide has a wildcard other than *.
 func Covers(wide, narrow string) bool {
 	// Only a * of wide can match a wildcard of narrow.
-	return wide == narrow || (!strings.ContainsAny(wide, `?[\`) && Match(wide, []byte(wildcard.ReplaceAllString(narrow, "?"))))
+	return wide == narrow || (!strings.ContainsAny(wide, `?[\`) && Match(wide, outline(narrow)))
+}
+
+// outline writes ? for each class and escape of pattern.
+func outline(pattern string) (text []byte) {
+	for pattern != "" {
+		size, _ := matchByte(pattern, 0)
+		if size > 1 {
+			text = append(text, '?')
+		} else {
+			text = append(text, pattern[0])
+		}
+		pattern = pattern[size:]
+	}
+	return text
 }

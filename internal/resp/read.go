@@ -38,11 +38,12 @@ func (s *Scanner) Scan(buf []byte) (int, error) {
 		case '+', '-', ':', '_', ',', '#', '(':
 		case '$', '=', '!', '*', '~', '>', '%', '|':
 			n, ok := ParseInt(rest[1 : size-2])
-			if !ok || n < -1 || n > math.MaxUint32 {
+			isNil := n == -1 && (kind == '$' || kind == '*')
+			if !ok || (n < 0 && !isNil) || n > math.MaxUint32 {
 				return 0, ErrMalformed
 			}
 			switch {
-			case n < 0:
+			case isNil:
 			case kind == '%':
 				s.owed += 2 * n
 			case kind == '|':

@@ -113,11 +113,12 @@ func knownSpecs(name string) []keySpec {
 func (s keySpec) find(k *Keys, args [][]byte) {
 	first, last := s.index, s.last
 	if s.counted {
-		if s.index+s.countAt >= len(args) {
+		at := s.index + s.countAt
+		if at < 0 || at >= len(args) {
 			return
 		}
 		// Redis refuses a command whose count is bad, so that one has no keys.
-		count, err := strconv.Atoi(string(args[s.index+s.countAt]))
+		count, err := strconv.Atoi(string(args[at]))
 		first += s.firstKey
 		if last = first + (count-1)*s.step; err != nil || count < 1 || count > len(args) || last >= len(args) {
 			return

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
@@ -37,8 +38,16 @@ func (g *Gate) Reset() {
 	g.keys = g.keys[:0]
 }
 
-// Admit completes r, which has only its Command and ToldKeys, or returns why it may not run.
+// Admit completes r, which has only its Command and ToldKeys, or returns why it may not run and leaves it no call.
 func (g *Gate) Admit(s *Snapshot, caller *Caller, r *Request) error {
+	err := g.admit(s, caller, r)
+	if err != nil {
+		r.Plan.Call = call.Call{}
+	}
+	return err
+}
+
+func (g *Gate) admit(s *Snapshot, caller *Caller, r *Request) error {
 	if err := lookUp(s, caller, r); err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ var upstreamTable = []struct {
 	{"blpop", -3, "blocking", 1, -2}, {"keys", 2, "readonly", 0, 0}, {"dbsize", 1, "readonly", 0, 0}, {"odd", -2, "movablekeys", 0, 0},
 }
 
-func newSnapshot(t *testing.T, yaml string) (*Snapshot, *policy.Report) {
+func newSnapshot(t testing.TB, yaml string) (*Snapshot, *policy.Report) {
 	t.Helper()
 	must := func(err error) {
 		t.Helper()

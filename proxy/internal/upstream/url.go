@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -163,6 +164,10 @@ func refuseOption(name string) error {
 // isServer tells an address from a bare port, a list of hosts, or a variable that nothing has expanded.
 func isServer(addr string) bool {
 	host, port, _ := net.SplitHostPort(addr)
+	// Without brackets, ::1 is read as the host ":" and the port 1.
+	if _, err := netip.ParseAddr(host); err != nil && strings.Contains(host, ":") {
+		return false
+	}
 	_, err := strconv.ParseUint(port, 10, 16)
 	return err == nil && strings.Trim(host, "0123456789") != "" && !strings.ContainsAny(host, ",;$")
 }

@@ -1,7 +1,10 @@
 package upstream
 
 import (
+	"cmp"
 	"fmt"
+	"net/url"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -37,6 +40,7 @@ func TestURLsOfOtherClients(t *testing.T) {
 		"redis://h?family=5":                        `"family" ... 0, 4 or 6`,
 		"redis://h?decode_responses=True":           `"decode_responses" ... remove it`,
 		"redis://h?addr=b":                          "addr ... HOST:PORT",
+		"redis://::1":                               "must look like",
 		"redis://h?db=-1":                           "must look like",
 		"redis://a:1,b:2":                           "upstream.seeds",
 		"redis://u:1?hush@h":                        "percent-encoded",
@@ -72,4 +76,43 @@ func describe(where *location) string {
 		text += " lone"
 	}
 	return text
+}
+
+func FuzzURL(f *testing.F) {
+	for _, seed := range []string{
+		"h", "valkeys://u:p%40@h:7/2", "redis://w@[::1]:1?addr=b:2&family=6&ssl=true", "/run/r.sock", "unix:///r.sock?db=5", "h:1?password=x", "a:1,b:2", "::",
+	} {
+		f.Add(seed, "p@/?#%$ :")
+	}
+	f.Fuzz(func(t *testing.T, text, password string) {
+		if where, err := parseURL(text); err == nil {
+			if again, err := parseURL(plainURL(*where)); err != nil || !reflect.DeepEqual(again, where) {
+				t.Fatalf("%q is %+v, but written as %q it is %+v, %v", text, where, plainURL(*where), again, err)
+			}
+		}
+
+		const secret = "hush"
+		where, err := parseURL("redis://" + url.UserPassword("u", secret+password).String() + "@" + text)
+		switch {
+		case err != nil && strings.Contains(err.Error(), secret) && !strings.Contains(text, secret):
+			t.Fatalf("the error shows the password: %v", err)
+		case err == nil && !strings.Contains(text, "@") && where.password != secret+password:
+			t.Fatalf("the password %q is read as %q", secret+password, where.password)
+		}
+	})
+}
+
+func plainURL(where location) string {
+	options := url.Values{"db": {fmt.Sprint(where.db)}, "addr": where.seeds[1:], "family": {cmp.Or(where.network[len("tcp"):], "0")}}
+	u := url.URL{Scheme: "redis", Host: where.seeds[0], User: url.UserPassword(where.username, where.password), RawQuery: options.Encode()}
+	if where.loneWord {
+		u.User = url.User(where.username)
+	}
+	switch {
+	case isSocket(u.Host):
+		u.Scheme, u.Host, u.Path = "unix", "", u.Host
+	case where.secure:
+		u.Scheme = "rediss"
+	}
+	return u.String()
 }
