@@ -2,6 +2,7 @@
 ATOMGATE_TEST_SERVERS ?=
 FAULT_OPS ?= 1000000
 MIXES ?= 24
+FUZZ_TIME ?= 1m
 BENCH_FLAGS ?=
 # A commit, or a binary, that bench runs beside the sidecar.
 RELEASE ?=
@@ -17,7 +18,7 @@ AT_ONCE ?= -p 4 -parallel 8
 # The suites that test-quick leaves out. They wait out long faults, or run other programs and releases.
 SLOW = apps|clients|compat|deploy|differential|faults|isolation|operations
 
-.PHONY: build test test-quick test-compat test-apps test-matrix test-faults bench dist redis
+.PHONY: build test test-quick test-compat test-apps test-matrix test-faults fuzz bench dist redis
 
 build:
 	$(AS_RELEASED) go build -trimpath -o bin/ ./cmd/atomgate
@@ -48,6 +49,13 @@ test-matrix:
 test-faults: redis
 	ATOMGATE_FAULT_OPS=$(FAULT_OPS) ATOMGATE_TEST_RACE=1 $(AS_RELEASED) $(GO_TEST) -timeout 60m -v ./tests/faults
 	ATOMGATE_MIXES=$(MIXES) ATOMGATE_TEST_RACE=1 $(AS_RELEASED) $(GO_TEST) -timeout 60m -v ./tests/differential
+
+# go test fuzzes one target at a time.
+fuzz: redis
+	@set -e; for target in $$(grep -r -o --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sed 's/func //'); do \
+		echo "$$target"; \
+		ATOMGATE_TEST_REQUIRE=1 go test -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZ_TIME) "$${target%/*}"; \
+	done
 
 bench: redis build
 	$(AS_RELEASED) go run -trimpath ./cmd/atomgate-bench --sidecar bin/atomgate $(if $(RELEASE),--release "$(RELEASE)") $(if $(SERVER),--server "$(SERVER)") $(BENCH_FLAGS)
