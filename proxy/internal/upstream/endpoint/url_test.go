@@ -109,7 +109,7 @@ func plainURL(where location) string {
 		u.User = url.User(where.username)
 	}
 	switch {
-	case isSocket(u.Host):
+	case IsSocket(u.Host):
 		u.Scheme, u.Host, u.Path = "unix", "", u.Host
 	case where.secure:
 		u.Scheme = "rediss"
