@@ -11,7 +11,7 @@ SERVER ?=
 
 # The compiler takes minutes over go-redis, so every target builds in one of two ways: as a release does, or with -race.
 AS_RELEASED = CGO_ENABLED=0
-# -vet=off leaves vet's checks to the linter. A program built with -race would sleep for a second as it exits.
+# -vet=off leaves vet's checks to .ci/run. A program built with -race would sleep for a second as it exits.
 GO_TEST = ATOMGATE_TEST_REQUIRE=1 GORACE=atexit_sleep_ms=0 go test -trimpath -vet=off -count=1
 # Tests mostly wait for servers and timeouts, so more of them run at once than a small machine has cores.
 AT_ONCE ?= -p 4 -parallel 8

@@ -207,7 +207,7 @@ func TestLargestStuckClientIsDropped(t *testing.T) {
 	testredis.Eventually(t, "the budget to be used up", func() bool { return gate.Metric(t, memoryUsed) >= overBudget-mib })
 	time.Sleep(stuckAfter * 5 / 4)
 
-	gate.Dial(t).Expect("OK", "SET", "live", filler(8*mib))
+	gate.Dial(t).Expect("OK", "SET", "live", filler(overBudget))
 	huge.ExpectClosed()
 	expectDropped(t, gate, 1)
 	small.Write(smallSet[mib/2:])
@@ -224,7 +224,7 @@ func TestStuckReaderOfALargeRequestIsDropped(t *testing.T) {
 	stuck.Send("EVAL", "return ARGV[1]", "0", filler(overBudget))
 	expectBytes(t, stuck, "$")
 
-	gate.Dial(t).Expect("OK", "SET", "live", filler(mib))
+	gate.Dial(t).Expect("OK", "SET", "live", filler(overBudget))
 	expectDropped(t, gate, 1)
 	awaitReturned(t, gate)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/atomgate/atomgate/internal/finding"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
 // The parts of a fleet's data. docs/storage.md describes them.
@@ -40,17 +41,17 @@ func (f *Fleet) publish(ctx context.Context, stays presence) error {
 		f.members = members
 		f.sent = map[finding.Kind]int64{}
 	}
-	return f.control.Run(members, func(client *redis.Client) error {
+	return upstream.Control(f.control, members, func(client *redis.Client) error {
 		now := f.Upstream.Now([]byte(members))
 		// This goes first, so that counts are sent only to a Redis that has just taken a write.
-		if err := f.announce(ctx, client, s, now, stays); err != nil {
+		if err := announce(ctx, f, client, s, now, stays); err != nil {
 			return err
 		}
-		return f.addFindings(ctx, client, s, now)
+		return addFindings(ctx, f, client, s, now)
 	})
 }
 
-func (f *Fleet) announce(ctx context.Context, client *redis.Client, s Setup, now time.Time, stays presence) error {
+func announce(ctx context.Context, f *Fleet, client *redis.Client, s Setup, now time.Time, stays presence) error {
 	entry, _ := json.Marshal(Member{ID: f.ID, Version: s.Version, Hash: s.Hash, Mode: s.Mode})
 	summaries := f.Budget.Summaries()
 	scripts, _ := json.Marshal(summaries[:min(len(summaries), maxScripts)])
@@ -75,7 +76,7 @@ func (f *Fleet) announce(ctx context.Context, client *redis.Client, s Setup, now
 
 // addFindings adds what is new since the last time. After a failure a count is not added again, since it may
 // have been; it is only raised to this sidecar's own, so that no finding is missed.
-func (f *Fleet) addFindings(ctx context.Context, client *redis.Client, s Setup, now time.Time) error {
+func addFindings(ctx context.Context, f *Fleet, client *redis.Client, s Setup, now time.Time) error {
 	counts, last := s.Key(countsPart), s.Key(lastPart)
 	tx := client.TxPipeline()
 	for _, found := range f.Report.Findings() {

@@ -13,6 +13,7 @@ import (
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
 // view is one reading of the fleet's data. An entry that cannot be decoded is a later release's, and is passed over.
@@ -24,14 +25,14 @@ type view struct {
 }
 
 // read publishes first, so that the answer has this sidecar's latest. A Redis that takes no writes can still be read.
-func (f *Fleet) read(ctx context.Context, look func(view) error) error {
+func read(ctx context.Context, f *Fleet, look func(view) error) error {
 	s := f.Setup()
 	if s.Key == nil {
 		return ErrNoFleet
 	}
 	_ = f.publish(ctx, staying)
 	members := s.Key(membersPart)
-	err := f.control.Run(members, func(client *redis.Client) error {
+	err := upstream.Control(f.control, members, func(client *redis.Client) error {
 		return look(view{ctx, client, s.Key, f.Upstream.Now([]byte(members))})
 	})
 	if err != nil {
@@ -68,7 +69,7 @@ func (v view) members() (members []Member, err error) {
 
 // Members lists the sidecars by id.
 func (f *Fleet) Members(ctx context.Context) (members []Member, err error) {
-	err = f.read(ctx, func(v view) (err error) {
+	err = read(ctx, f, func(v view) (err error) {
 		members, err = v.members()
 		return err
 	})
@@ -78,7 +79,7 @@ func (f *Fleet) Members(ctx context.Context) (members []Member, err error) {
 // Findings lists those of all sidecars, also of ones that have ended.
 func (f *Fleet) Findings(ctx context.Context) ([]finding.Finding, error) {
 	var all []finding.Finding
-	err := f.read(ctx, func(v view) error {
+	err := read(ctx, f, func(v view) error {
 		counts, countsErr := v.entries(countsPart)
 		last, lastErr := v.entries(lastPart)
 		for entry, count := range counts {
@@ -96,7 +97,7 @@ func (f *Fleet) Findings(ctx context.Context) ([]finding.Finding, error) {
 // Scripts lists the worst of each member's scripts.
 func (f *Fleet) Scripts(ctx context.Context) ([]budget.Summary, error) {
 	var all []budget.Summary
-	err := f.read(ctx, func(v view) error {
+	err := read(ctx, f, func(v view) error {
 		members, err := v.members()
 		if err != nil {
 			return err

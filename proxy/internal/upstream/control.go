@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -14,8 +15,9 @@ import (
 type ControlClient struct {
 	up *Upstream
 
-	mu     sync.Mutex
-	client *redis.Client
+	mu sync.Mutex
+	// client is a *redis.Client. If a field or method named that type, each package that imports this one would take seconds to compile.
+	client io.Closer
 	// life is that of the master that client leads to.
 	life context.Context
 }
@@ -23,8 +25,8 @@ type ControlClient struct {
 // NewControlClient returns one that must be closed.
 func (u *Upstream) NewControlClient() *ControlClient { return &ControlClient{up: u} }
 
-// Run does one task at a time. The client never sends a command twice.
-func (c *ControlClient) Run(key string, task func(*redis.Client) error) error {
+// Control does one task at a time. The client never sends a command twice.
+func Control(c *ControlClient, key string, task func(*redis.Client) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m := c.up.Topology.Map().OwnerOf([]byte(key))
@@ -34,14 +36,14 @@ func (c *ControlClient) Run(key string, task func(*redis.Client) error) error {
 	if life := m.Life(); life != c.life {
 		c.hangUp()
 		target := c.up.common.Target
-		options := target.RedisOptions(m.Addr)
+		options := endpoint.RedisOptions(target, m.Addr)
 		options.Dialer = m.Connect
 		options.DB = target.DB
 		options.ReadTimeout, options.WriteTimeout = target.Timeout, target.Timeout
 		options.ContextTimeoutEnabled = true
 		c.life, c.client = life, redis.NewClient(options)
 	}
-	err := task(c.client)
+	err := task(c.client.(*redis.Client))
 	if err == nil {
 		return nil
 	}

@@ -163,7 +163,7 @@ func (b *Batch) prospectOf(j *job) prospect {
 	p := prospect{
 		barred:    b.pinned() || errors.Is(j.cause, ErrTrackingLost) || b.context().Err() != nil || u.common.Running.Err() != nil,
 		patient:   b.Patience.lasts(),
-		slow:      next != nil && (next.Stalled() || (j.state == notRun && isSlow(j.cause))),
+		slow:      next != nil && (next.Stalled() || (j.state != turnedAway && isSlow(j.cause))),
 		timeLeft:  time.Until(b.deadline) >= time.Millisecond,
 		graceLeft: time.Now().Before(b.grace),
 	}

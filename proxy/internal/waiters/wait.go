@@ -15,6 +15,9 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 )
 
+// restartWithin is how long waiters wait for a single server that is gone, which nothing will replace.
+const restartWithin = 10 * time.Second
+
 // leaveWithin is how long a reply waits for Redis to drop the waiter. A stalled one does so later, or takes it for dead.
 const leaveWithin = 100 * time.Millisecond
 
@@ -128,12 +131,18 @@ func (w *wait) lastLook(last call.Call) (call.Call, error) {
 
 func (w *wait) tryInTurn(ctx context.Context, waiter *waiter) (last call.Call, gaveUp bool, err error) {
 	deadline, _ := ctx.Deadline()
+	var goneSince time.Time
 	for first := true; first || ctx.Err() == nil; first = false {
 		last, err = w.tryFrom(ctx, waiter.place(time.Until(deadline)))
 		result := w.Read(last.Reply)
+		if last.Outcome != call.NotRun {
+			goneSince = time.Time{}
+		} else if goneSince.IsZero() {
+			goneSince = time.Now()
+		}
 		var due <-chan time.Time
 		switch {
-		case last.Busy(), last.Outcome == call.NotRun: // A long script or a failover is a stall like any other.
+		case last.Busy(), last.Outcome == call.NotRun && w.expectsMaster(time.Since(goneSince)): // A long script or a failover is a stall like any other.
 			due = time.After(pollEvery)
 		case err != nil || last.Failed() || result.Won:
 			return last, false, err
@@ -147,6 +156,12 @@ func (w *wait) tryInTurn(ctx context.Context, waiter *waiter) (last call.Call, g
 		}
 	}
 	return last, true, nil
+}
+
+// expectsMaster reports whether it is worth waiting on, when there has been no master to try for some time.
+func (w *wait) expectsMaster(gone time.Duration) bool {
+	failsOver := w.conn.Services.Upstream.Cluster() || w.conn.Snapshot.Config.Upstream.Sentinel.Master != ""
+	return failsOver || gone < restartWithin
 }
 
 // leave gives up the place in Redis.

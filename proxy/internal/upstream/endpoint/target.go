@@ -76,15 +76,15 @@ func (t *Target) DialAt(ctx context.Context, addr, at string) (net.Conn, error) 
 }
 
 // RedisOptions are for a go-redis client of one server, which never sends a command twice.
-func (t *Target) RedisOptions(addr string) *redis.Options { return t.options(addr, t.login.forRedis) }
+func RedisOptions(t *Target, addr string) *redis.Options { return options(t, addr, t.login.forRedis) }
 
 // SentinelOptions are RedisOptions for a sentinel.
-func (t *Target) SentinelOptions(addr string) *redis.Options {
-	return t.options(addr, t.login.forSentinels)
+func SentinelOptions(t *Target, addr string) *redis.Options {
+	return options(t, addr, t.login.forSentinels)
 }
 
 // options give up quickly, because a hung server must not delay the news of a promotion.
-func (t *Target) options(addr string, credentials func() (username, password string, err error)) *redis.Options {
+func options(t *Target, addr string, credentials func() (username, password string, err error)) *redis.Options {
 	timeout := min(t.Timeout, 700*time.Millisecond)
 	return &redis.Options{
 		Addr: addr, Dialer: t.Dial, Protocol: 2, PoolSize: 1, MaxRetries: -1, DialerRetries: 1, DisableIdentity: true,

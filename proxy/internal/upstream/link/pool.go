@@ -180,7 +180,7 @@ func (p *Pool) advance() {
 		}
 	}
 	missing := max(-p.places.surplus(), 0)
-	wanted := min(missing+p.queue.wanted(&p.places), maxDials)
+	wanted := min(p.queue.wanted(&p.places, missing), maxDials)
 	if wanted <= p.dialling || p.closed || p.server.Usable() != nil {
 		return
 	}

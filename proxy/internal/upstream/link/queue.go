@@ -65,9 +65,9 @@ func (q *queue) first(p *places) (first *ticket) {
 	return first
 }
 
-// wanted counts the waiters that more links would help.
-func (q *queue) wanted(p *places) int {
-	return q.byUse[Shared].Len() + min(q.byUse[Lent].Len(), maxLent-p[Lent]) + q.byUse[Held].Len()
+// wanted counts the new links that would be of use, if some of the kept ones are missing. The lanes can have those.
+func (q *queue) wanted(p *places, missing int) int {
+	return max(q.byUse[Shared].Len(), missing) + min(q.byUse[Lent].Len(), maxLent-p[Lent]) + q.byUse[Held].Len()
 }
 
 func (q *queue) serve(t *ticket, l *Link) {

@@ -163,7 +163,7 @@ func (d *discovery) nextSource(known *Map) string {
 func (d *discovery) askCluster(source string) error {
 	client := d.nodeClients[source]
 	if client == nil {
-		client = redis.NewClient(d.target.RedisOptions(source))
+		client = redis.NewClient(endpoint.RedisOptions(d.target, source))
 		d.nodeClients[source] = client
 	}
 	ranges, err := client.ClusterSlots(d.ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS.
@@ -177,7 +177,7 @@ func (d *discovery) askCluster(source string) error {
 	if t.members, err = readMembers(ranges, source); err != nil {
 		return err
 	}
-	masters := t.assignSlots(ranges)
+	masters := assignSlots(t, ranges)
 	if masters == nil {
 		return errors.New("the cluster has no slots assigned")
 	}
@@ -197,7 +197,7 @@ func (d *discovery) askCluster(source string) error {
 }
 
 // assignSlots returns the masters' addresses, in the order of their first slots.
-func (t *Map) assignSlots(ranges []redis.ClusterSlot) (masters []string) {
+func assignSlots(t *Map, ranges []redis.ClusterSlot) (masters []string) {
 	t.slots = new([keyslot.Count]uint16)
 	slices.SortFunc(ranges, func(a, b redis.ClusterSlot) int { return a.Start - b.Start })
 	for _, r := range ranges {

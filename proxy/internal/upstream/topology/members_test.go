@@ -35,7 +35,7 @@ func TestEndpoints(t *testing.T) {
 	} {
 		ranges := rangesOf(test.nodes)
 		_, err := readMembers(ranges, test.source)
-		got := fmt.Sprint(new(Map).assignSlots(ranges))
+		got := fmt.Sprint(assignSlots(new(Map), ranges))
 		if err != nil {
 			got = err.Error()
 		}

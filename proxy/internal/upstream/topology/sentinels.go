@@ -85,7 +85,7 @@ func likeliest(opinions []opinion, current string) opinion {
 func (s *sentinels) ask(ctx context.Context, i int) opinion {
 	cfg := s.target.Settings.Sentinel
 	if s.clients[i] == nil {
-		s.clients[i] = redis.NewSentinelClient(s.target.SentinelOptions(cfg.Addrs[i]))
+		s.clients[i] = redis.NewSentinelClient(endpoint.SentinelOptions(s.target, cfg.Addrs[i]))
 	}
 	info, err := s.clients[i].Master(ctx, cfg.Master).Result()
 	var master []string
