@@ -27,7 +27,9 @@ var releases = []struct {
 
 // meant lists the exported names of publicPackages that are new since the latest release, such as
 // "config.Quota.Burst". The next release freezes them for good, so prefer an internal package.
-var meant = []string{}
+var meant = []string{
+	"commands.Attempt.Partial",
+}
 
 // patient keeps a stall of a loaded machine from being taken for an outage.
 const patient = "upstream: {timeout: 1m}\n"

@@ -67,3 +67,23 @@ func TestWhatIsTriedAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestWhenATryIsWorthIt(t *testing.T) {
+	for name, test := range map[string]struct {
+		prospect
+		want bool
+	}{
+		"in time":                         {prospect{timeLeft: true}, true},
+		"too late":                        {prospect{slow: true, graceLeft: true}, false},
+		"a long outage":                   {prospect{timeLeft: true, slow: true, futile: true}, false},
+		"patient in a long stall":         {prospect{patient: true, slow: true, futile: true}, true},
+		"patient, but the master is gone": {prospect{patient: true}, false},
+		"patient, just after a stall":     {prospect{patient: true, graceLeft: true}, true},
+		"patient, gone after a stall":     {prospect{patient: true, graceLeft: true, futile: true}, false},
+		"barred":                          {prospect{barred: true, patient: true, slow: true, timeLeft: true}, false},
+	} {
+		if got := test.worthATry(); got != test.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/memory"
@@ -64,7 +65,7 @@ func (d *Dialer) Dial(ctx context.Context, addr, at string) (l *Link, err error)
 }
 
 func (d *Dialer) wrap(conn net.Conn) *Link {
-	l := &Link{dialer: d, conn: conn, Scripts: map[*scripts.Script]bool{}}
+	l := &Link{dialer: d, opened: time.Now(), conn: conn, Scripts: map[*scripts.Script]bool{}}
 	if secured, ok := conn.(*tls.Conn); ok {
 		l.socket = socket.New(secured.NetConn())
 	} else {

@@ -39,6 +39,7 @@ type Link struct {
 	Rests func() bool
 
 	dialer *Dialer
+	opened time.Time
 	conn   net.Conn
 	socket *socket.Conn
 	// replies is conn, or what is left of it without the pushes.
@@ -53,12 +54,10 @@ type Link struct {
 	written, due atomic.Int64
 	// expected is the size of the last write that found the link idle.
 	expected atomic.Int64
-	// lastUsed is when the link last fell idle, as a time since start.
+	// lastUsed is when the link last fell idle, as a time since it was opened.
 	lastUsed      atomic.Int64
 	spent, closed atomic.Bool
 }
-
-var start = time.Now()
 
 // Ask writes short commands, and returns the first reply.
 func (l *Link) Ask(frames []byte) (resp.Raw, error) {

@@ -34,8 +34,8 @@ type Pool struct {
 	dials  sync.WaitGroup
 	// starved is set while the server refuses new links, and one that a lane has would serve a waiter.
 	starved atomic.Bool
-	// crowdedUntil is how long the last refusal shortens the life of idle links, as a time since start.
-	crowdedUntil atomic.Int64
+	// crowded is set for an IdleLife after a refusal.
+	crowded atomic.Bool
 
 	mu     sync.Mutex
 	places places
@@ -214,7 +214,7 @@ func (p *Pool) dial(affordable bool, generation int) {
 	case err != nil:
 		p.refusal = err
 		p.refusedAt = time.Now()
-		p.crowdedUntil.Store(int64(time.Since(start) + IdleLife))
+		p.crowded.Store(true)
 	default:
 		p.refusal = nil
 		p.forgetDead()

@@ -38,12 +38,15 @@ func (p *Pool) tidy() {
 			p.closeIdle(l)
 		}
 	}
+	if time.Since(p.refusedAt) > IdleLife {
+		p.crowded.Store(false)
+	}
 	p.closeSurplus(p.idleLife())
 	p.advance()
 }
 
 func (p *Pool) idleLife() time.Duration {
-	if time.Since(start) < time.Duration(p.crowdedUntil.Load()) {
+	if p.crowded.Load() {
 		return crowdedIdleLife
 	}
 	return IdleLife
@@ -125,6 +128,6 @@ func (p *Pool) Resume() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refusal = nil
-	p.crowdedUntil.Store(0)
+	p.crowded.Store(false)
 	p.advance()
 }

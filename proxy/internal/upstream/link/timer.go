@@ -31,11 +31,13 @@ func (l *Link) ExpectNext(end int64) { l.due.Store(end) }
 // Done notes that no reply is due.
 func (l *Link) Done() {
 	l.due.Store(0)
-	l.lastUsed.Store(int64(time.Since(start)))
+	l.lastUsed.Store(int64(time.Since(l.opened)))
 }
 
 // IdleFor returns the time since the last Done.
-func (l *Link) IdleFor() time.Duration { return time.Since(start) - time.Duration(l.lastUsed.Load()) }
+func (l *Link) IdleFor() time.Duration {
+	return time.Since(l.opened) - time.Duration(l.lastUsed.Load())
+}
 
 // StartTimer makes reads time out, as they do on a new link.
 func (l *Link) StartTimer() { _ = l.replies.SetReadDeadline(time.Now().Add(l.dialer.tick())) }
