@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -183,4 +184,10 @@ func TestAWaitEndsWithItsClient(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestMain(m *testing.M) {
+	// The race detector has one context for all timers of a synctest bubble, and crashes if two threads fire them at once.
+	runtime.GOMAXPROCS(1)
+	m.Run()
 }

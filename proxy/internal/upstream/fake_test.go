@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -211,4 +212,10 @@ func (s sent) expectFailure(t *testing.T, want call.Outcome, cause string) {
 	if s.Outcome != want || !strings.Contains(s.Cause, cause) {
 		t.Errorf("got outcome %d (%s), want %d (%s)", s.Outcome, s.Cause, want, cause)
 	}
+}
+
+func TestMain(m *testing.M) {
+	// The race detector has one context for all timers of a synctest bubble, and crashes if two threads fire them at once.
+	runtime.GOMAXPROCS(1)
+	m.Run()
 }
