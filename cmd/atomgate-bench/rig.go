@@ -203,11 +203,11 @@ func accepts(addr string) bool {
 
 // peakMemory returns the greatest resident set so far in MB, or NaN.
 func (p *proxy) peakMemory() float64 {
-	var kibibytes float64
-	if _, err := fmt.Sscan(procField(fmt.Sprintf("/proc/%d/status", p.process.Pid()), "VmHWM"), &kibibytes); err != nil {
+	peak, err := p.process.PeakMemory()
+	if err != nil {
 		return math.NaN()
 	}
-	return kibibytes * 1024 / 1e6
+	return float64(peak) / megabyte
 }
 
 // cpuSeconds returns the time that the proxy's threads have run, known on Linux only.
