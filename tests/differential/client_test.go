@@ -3,7 +3,10 @@ package differential
 import (
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"time"
+
+	"github.com/atomgate/atomgate/internal/testredis"
 )
 
 // client is one role on one side.
@@ -11,6 +14,8 @@ type client struct {
 	*side
 	number int
 	conn   *conn
+	// direct leads to Redis on both sides, for what a role sets up or checks.
+	direct *testredis.Conn
 
 	round    round
 	random   *rand.Rand
@@ -28,7 +33,18 @@ func (c *client) name() string { return fmt.Sprintf("c%d.r%d", c.number, c.round
 
 func (c *client) speaksRESP3() bool { return c.number%3 == 0 }
 
-func (c *client) dial() (*conn, error) { return dial(c.addr, c.speaksRESP3()) }
+func (c *client) database() int { return c.number % c.mix.databases }
+
+func (c *client) dial() (*conn, error) {
+	var greetings [][]string
+	if c.speaksRESP3() {
+		greetings = append(greetings, []string{"HELLO", "3"})
+	}
+	if c.database() != 0 {
+		greetings = append(greetings, []string{"SELECT", strconv.Itoa(c.database())})
+	}
+	return dial(c.addr, greetings)
+}
 
 func (c *client) hangUp() {
 	if c.conn != nil {

@@ -2,6 +2,7 @@ package differential
 
 import (
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -39,10 +40,9 @@ func mixedPipelines(c *client) error {
 	for range 2 {
 		var steps []step
 		if c.mix.limited {
-			// A client's first oversized reply to a write may break a shared link.
-			steps = m.several(24, safeOutput, large, medium)
+			steps = m.several(24, safeOutput, large)
 		} else {
-			steps = m.several(24, huge, huge, huge)
+			steps = m.several(24, huge, huge)
 		}
 		if err := c.exchange(steps...); err != nil {
 			return err
@@ -55,8 +55,7 @@ func transactions(c *client) error {
 	m := c.newModel()
 	most := huge
 	if c.mix.limited {
-		// The reply to EXEC is one to a write.
-		most = medium
+		most = large
 	}
 	c.begin()
 	for range 3 {
@@ -67,7 +66,7 @@ func transactions(c *client) error {
 		}
 		steps := []step{{[]string{"MULTI"}, ok}}
 		var results []reply
-		for _, queued := range m.several(6, large, most, most) {
+		for _, queued := range m.several(6, large, most) {
 			steps = append(steps, step{queued.args, status("QUEUED")})
 			results = append(results, queued.want)
 		}
@@ -81,12 +80,25 @@ func transactions(c *client) error {
 
 // readLarge is far below Redis's limit, which its many copies pass together.
 func readLarge(c *client) error {
-	// A new connection has no past by which a sidecar could expect the size.
-	if c.random.IntN(2) == 0 {
+	// A crowded Redis could see the new connection before the old one's close.
+	if c.random.IntN(2) == 0 && !c.mix.crowded {
 		c.hangUp()
 	}
 	c.begin()
 	return c.exchange(getStock(large))
+}
+
+// readSmall asks during the stall, behind the writes that the others have begun.
+func readSmall(c *client) error {
+	c.begin()
+	<-c.round.stalled
+	for range 5 {
+		time.Sleep(10 * time.Millisecond)
+		if err := c.exchange(step{[]string{"STRLEN", stockKey(small)}, integer(small)}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func readSlowly(c *client) error {
@@ -106,6 +118,18 @@ func readSlowly(c *client) error {
 func readTooMuch(c *client) error {
 	c.begin()
 	return c.exchange(getStock(huge))
+}
+
+// returnTooMuch passes Redis's limit with a reply to a write, which cannot be asked for again.
+func returnTooMuch(c *client) error {
+	const repeat = "local value, all = redis.call('GET', KEYS[1]), {} for i = 1, ARGV[1] do all[i] = value end return all"
+	copies := 1
+	if c.mix.evicts {
+		copies += clientMemory / huge
+	}
+	want := array(slices.Repeat([]reply{bulk(stockValue(huge))}, copies)...)
+	c.begin()
+	return c.exchange(step{[]string{"EVAL", repeat, "1", stockKey(huge), strconv.Itoa(copies)}, want})
 }
 
 func writeTooMuch(c *client) error {

@@ -52,14 +52,13 @@ type conn struct {
 	in *bufio.Reader
 }
 
-func dial(addr string, resp3 bool) (*conn, error) {
+func dial(addr string, greetings [][]string) (*conn, error) {
 	first, err := testredis.Connect(addr)
 	if err != nil {
 		return nil, err
 	}
-	if resp3 {
-		hello, err := first.Do("HELLO", "3")
-		if err := errors.Join(err, hello.Err()); err != nil {
+	for _, args := range greetings {
+		if _, err := ask(first, args...); err != nil {
 			first.Close()
 			return nil, err
 		}

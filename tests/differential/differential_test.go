@@ -36,6 +36,7 @@ func TestNoHarm(t *testing.T) {
 	first := testredis.Setting(t, "ATOMGATE_MIX_SEED", "1")
 	for i := range testredis.Setting(t, "ATOMGATE_MIXES", "2") {
 		m := newMix(first + i)
+		m.harden()
 		t.Run(fmt.Sprint("seed ", m.seed), func(t *testing.T) {
 			t.Parallel()
 			harms := compare(t, m, binary)

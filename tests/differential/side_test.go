@@ -3,7 +3,6 @@ package differential
 import (
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -12,14 +11,8 @@ import (
 	"github.com/atomgate/atomgate/internal/testredis"
 )
 
-const (
-	// Redis's limits in a mix that has them. The second is the least that it allows.
-	outputLimit  = 2 << 20
-	requestLimit = 1 << 20
-
-	// patience is generous because it is spent only when a test fails.
-	patience = 30 * time.Second
-)
+// patience is generous because it is spent only when a test fails.
+const patience = 30 * time.Second
 
 // side is one Redis behind a network, and the clients' way to it.
 type side struct {
@@ -27,9 +20,11 @@ type side struct {
 	mix     mix
 	server  *launch.Server
 	network *launch.Delay
-	watcher *testredis.Conn
-	addr    string
-	sidecar bool
+	// watcher measures stalls, admin may do anything, and idle shows when a lull is over.
+	watcher, admin, idle *testredis.Conn
+	clients              []*client
+	addr                 string
+	sidecar              bool
 
 	failures   []failure
 	longStalls int
@@ -57,38 +52,35 @@ func (f failure) String() string {
 
 func newSide(t *testing.T, m mix) *side {
 	server := testredis.Server(t)
-	admin := testredis.Dial(t, server.Addr())
-	for _, command := range stockCommands() {
-		testredis.Must(t, admin.Do(command...).Err())
-	}
-	if m.limited {
-		limits := fmt.Sprintf("normal %[1]d 0 0 pubsub %[1]d 0 0", outputLimit)
-		admin.Expect("OK", "CONFIG", "SET", "client-output-buffer-limit", limits)
-		admin.Expect("OK", "CONFIG", "SET", "proto-max-bulk-len", strconv.Itoa(requestLimit))
-	}
 	network := testredis.Delay(t, server.Addr(), 0)
 	watcher := testredis.Dial(t, network.Addr()).Conn
-	return &side{t: t, mix: m, server: server, network: network, watcher: watcher, addr: network.Addr()}
+	s := &side{t: t, mix: m, server: server, network: network, watcher: watcher, addr: network.Addr()}
+	s.configure()
+	return s
 }
 
-// play runs the rounds. Clients keep their connections from one to the next,
-// since a sidecar treats a connection by what it has done before.
+// play runs the rounds. Clients keep their connections from one to the next.
 func (s *side) play() {
-	clients := make([]*client, len(s.mix.cast))
-	for i := range clients {
-		clients[i] = &client{side: s, number: i}
-		defer clients[i].hangUp()
+	for _, c := range s.clients {
+		defer c.hangUp()
 	}
 	for number, w := range s.mix.rounds {
 		s.network.SetRoundTrip(w.roundTrip)
+		if w.lull {
+			if err := s.lull(); err != nil {
+				s.failures = append(s.failures, failure{turn{number, "watcher in the lull"}, err, false})
+			}
+		}
 		longestSilence := s.watch()
-		errs := s.playRound(number, w, clients)
+		errs := s.playRound(number, w)
 		// Measured, because a loaded machine can stall Redis too. Half leaves
 		// room for the round trip, and for the sidecar's wait for a core.
-		long := longestSilence() >= timeout/2
+		silence := longestSilence()
+		long := silence >= timeout/2
+		longForWrites := w.onlyWrites && w.stall+silence >= timeout/2
 		for i, err := range errs {
-			if err != nil {
-				s.failures = append(s.failures, failure{turn{number, s.mix.cast[i].name}, err, long})
+			if r := s.mix.cast[i]; err != nil {
+				s.failures = append(s.failures, failure{turn{number, r.name}, err, long || longForWrites && !r.onlyReads})
 			}
 		}
 		if long {
@@ -105,11 +97,11 @@ type round struct {
 	started, stalled chan struct{}
 }
 
-func (s *side) playRound(number int, w weather, clients []*client) []error {
+func (s *side) playRound(number int, w weather) []error {
 	r := round{number: number, started: make(chan struct{}), stalled: make(chan struct{})}
-	errs := make([]error, len(clients))
+	errs := make([]error, len(s.clients))
 	var preparing, playing sync.WaitGroup
-	for i, c := range clients {
+	for i, c := range s.clients {
 		c.round = r
 		c.random = rand.New(rand.NewPCG(s.mix.seed, uint64(number+1)<<32|uint64(i)))
 		preparing.Add(1)
@@ -126,16 +118,25 @@ func (s *side) playRound(number int, w weather, clients []*client) []error {
 	close(r.started)
 
 	time.Sleep(w.headStart)
-	if w.stall > 0 {
-		s.report(s.server.Pause())
-	}
+	resume := s.stall(w)
 	close(r.stalled)
-	if w.stall > 0 {
-		time.Sleep(w.stall)
-		s.report(s.server.Resume())
-	}
+	time.Sleep(w.stall)
+	resume()
 	playing.Wait()
 	return errs
+}
+
+func (s *side) stall(w weather) (resume func()) {
+	switch {
+	case w.stall == 0:
+		return func() {}
+	case w.onlyWrites:
+		s.administer("CLIENT", "PAUSE", "600000", "WRITE")
+		return func() { s.administer("CLIENT", "UNPAUSE") }
+	default:
+		s.report(s.server.Pause())
+		return func() { s.report(s.server.Resume()) }
+	}
 }
 
 // watch pings Redis over the network until its result is called, which returns

@@ -90,9 +90,8 @@ func (m *model) set(size int) step {
 	return step{[]string{"SET", m.key("value"), m.stored}, ok}
 }
 
-// draw makes a random step. A value in its request, or in the reply to a read, has
-// at most most bytes, and one in the reply to a write at most mostFromWrite.
-func (m *model) draw(most, mostFromWrite int) step {
+// draw makes a random step. A value in its request or its reply has at most most bytes.
+func (m *model) draw(most int) step {
 	size := pick(m.random, small, small, small, medium, medium, large)
 	if m.random.IntN(32) == 0 {
 		size = huge
@@ -111,13 +110,12 @@ func (m *model) draw(most, mostFromWrite int) step {
 		}
 		return step{[]string{"GET", m.key("value")}, bulk(m.stored)}
 	case 4:
-		if m.stored == "" || len(m.stored) > min(most, mostFromWrite) {
+		if m.stored == "" || len(m.stored) > most {
 			return m.set(size)
 		}
 		old := m.stored
 		return step{append(m.set(size).args, "GET"), bulk(old)}
 	case 5:
-		size = min(size, mostFromWrite)
 		return step{[]string{"EVAL", "return redis.call('GET', KEYS[1])", "1", stockKey(size)}, bulk(stockValue(size))}
 	case 6:
 		elements := make([]reply, max(1, min(size, large)*listLength/large))
@@ -133,13 +131,13 @@ func (m *model) draw(most, mostFromWrite int) step {
 }
 
 // several makes up to count steps. Once they weigh allowance bytes, the rest are small.
-func (m *model) several(count, allowance, most, mostFromWrite int) []step {
+func (m *model) several(count, allowance, most int) []step {
 	steps := make([]step, 1+m.random.IntN(count))
 	for i := range steps {
 		if allowance <= 0 {
 			most = small
 		}
-		steps[i] = m.draw(most, mostFromWrite)
+		steps[i] = m.draw(most)
 		allowance -= steps[i].want.size()
 		for _, arg := range steps[i].args {
 			allowance -= len(arg)

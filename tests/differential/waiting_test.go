@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/atomgate/atomgate/internal/testredis"
 )
 
 // These roles wait, and no stall may cost them what they wait for.
@@ -19,27 +17,19 @@ var errLostJob = errors.New("a job was lost")
 // The connection is made before, so that Redis runs the command first as it
 // wakes, before it learns of links that were given up meanwhile.
 func (c *client) doInStall(args ...string) error {
-	direct, err := testredis.Connect(c.server.Addr())
-	if err != nil {
-		return err
-	}
-	defer direct.Close()
-	if _, err := direct.Do("PING"); err != nil {
-		return err
-	}
 	c.begin()
 	<-c.round.stalled
-	result, err := direct.Do(args...)
-	return errors.Join(err, result.Err())
+	_, err := ask(c.direct, args...)
+	return err
 }
 
 // checkJob explains why a worker got no job, by whether one is missing from the queue.
 func (c *client) checkJob(queue string, unclaimed int, cause error) error {
-	length, err := c.server.Text("LLEN", queue)
+	length, err := ask(c.direct, "LLEN", queue)
 	if err != nil {
 		return err
 	}
-	if length != strconv.Itoa(unclaimed) {
+	if length.Text != strconv.Itoa(unclaimed) {
 		return fmt.Errorf("%w: %d were not delivered, and %s are in the queue; %s", errLostJob, unclaimed, length, cause.Error())
 	}
 	return cause
@@ -63,8 +53,8 @@ func blockedWorkers(c *client) error {
 		jobs[i] = value(c.random, small)
 		// One at a time, since Redis serves them in the order in which they blocked.
 		err = await("a worker to block", func() bool {
-			info, err := c.server.Info("clients")
-			return err == nil && info["blocked_clients"] == strconv.Itoa(i+1)
+			info, err := ask(c.direct, "INFO", "clients")
+			return err == nil && strings.Contains(info.Text, fmt.Sprintf("\nblocked_clients:%d\r", i+1))
 		})
 		if err != nil {
 			return fmt.Errorf("%w: %w", errInterrupted, err)
@@ -90,7 +80,7 @@ func blockedWorkers(c *client) error {
 func lateWorker(c *client) error {
 	queue := c.name() + ":jobs"
 	job := value(c.random, pick(c.random, small, medium, large))
-	if _, err := c.server.Do("RPUSH", queue, job); err != nil {
+	if _, err := ask(c.direct, "RPUSH", queue, job); err != nil {
 		return err
 	}
 	c.begin()
@@ -141,7 +131,7 @@ func subscribe(c *client) error {
 
 func awaitLock(c *client) error {
 	key := "{" + c.name() + "}:lock"
-	if _, err := c.server.Do("SET", key, "holder", "EX", "600"); err != nil {
+	if _, err := ask(c.direct, "SET", key, "holder", "EX", "600"); err != nil {
 		return err
 	}
 	conn, err := c.dial()
@@ -164,9 +154,9 @@ func awaitLock(c *client) error {
 	if err := won(); err != nil {
 		return inexcusable("the waiter", err)
 	}
-	holder, err := c.server.Text("GET", key)
-	if err == nil && holder != "waiter" {
-		return fmt.Errorf("the lock was granted, but %q holds it", holder)
+	holder, err := ask(c.direct, "GET", key)
+	if err == nil && holder.Text != "waiter" {
+		return fmt.Errorf("the lock was granted, but %q holds it", holder.Text)
 	}
 	return err
 }
@@ -177,8 +167,8 @@ func (c *client) joinWaiters(conn *conn) error {
 		return err
 	}
 	err := await("the waiter to be refused", func() bool {
-		channels, err := c.server.Do("PUBSUB", "CHANNELS")
-		return err == nil && strings.Contains(strings.Join(channels, " "), "{"+c.name()+"}")
+		channels, err := ask(c.direct, "PUBSUB", "CHANNELS")
+		return err == nil && strings.Contains(channels.Raw, "{"+c.name()+"}")
 	})
 	if err != nil {
 		return fmt.Errorf("%w: %w", errInterrupted, err)
