@@ -99,7 +99,7 @@ func (v *visitor) pipeline() error {
 }
 
 func (v *visitor) hoard() error {
-	return v.exchange(set(large), command{"BLPOP", "nothing", "0"}, set(huge))
+	return v.exchange(set(large), command{"BLPOP", "nothing", "0"}, set(huge), set(huge), set(huge))
 }
 
 func (v *visitor) takeJobs() error {

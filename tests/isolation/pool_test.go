@@ -1,6 +1,7 @@
 package isolation
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -251,11 +252,11 @@ func TestWaitersOutlastAFailover(t *testing.T) {
 func winAndRelease(conn *testredis.Conn, lock, token string) error {
 	fence, err := conn.Read()
 	if fence.Kind != testredis.Integer {
-		return fmt.Errorf("waiter %s got %v, want a fence: %w", token, fence, err)
+		return errors.Join(fmt.Errorf("waiter %s got %v, want a fence", token, fence), err)
 	}
 	released, err := conn.Do("LOCK.RELEASE", lock, token)
 	if !released.Matches("1") {
-		return fmt.Errorf("waiter %s got %v for its release: %w", token, released, err)
+		return errors.Join(fmt.Errorf("waiter %s got %v for its release", token, released), err)
 	}
 	return nil
 }
