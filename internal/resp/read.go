@@ -38,11 +38,12 @@ func (s *Scanner) Scan(buf []byte) (int, error) {
 		case '+', '-', ':', '_', ',', '#', '(':
 		case '$', '=', '!', '*', '~', '>', '%', '|':
 			n, ok := ParseInt(rest[1 : size-2])
-			if !ok || n < -1 || n > math.MaxUint32 {
+			isNil := n == -1 && (kind == '$' || kind == '*')
+			if !ok || (n < 0 && !isNil) || n > math.MaxUint32 {
 				return 0, ErrMalformed
 			}
 			switch {
-			case n < 0:
+			case isNil:
 			case kind == '%':
 				s.owed += 2 * n
 			case kind == '|':
@@ -229,4 +230,11 @@ func (c *Cursor) Next() Raw {
 func (r Raw) Micros() int64 {
 	_, fields := r.Open()
 	return fields.Next().Int()*1_000_000 + fields.Next().Int()
+}
+
+// InfoField returns a value from the reply of INFO, or "".
+func (r Raw) InfoField(name string) string {
+	_, rest, _ := bytes.Cut(r.Text(), []byte("\n"+name+":"))
+	value, _, _ := bytes.Cut(rest, []byte("\r"))
+	return string(value)
 }
