@@ -2,6 +2,7 @@
 ATOMGATE_TEST_SERVERS ?=
 FAULT_OPS ?= 1000000
 MIXES ?= 24
+SOAK_VISITS ?= 100
 FUZZ_TIME ?= 1m
 BENCH_FLAGS ?=
 # A commit, or a binary, that bench runs beside the sidecar.
@@ -16,7 +17,7 @@ GO_TEST = ATOMGATE_TEST_REQUIRE=1 GORACE=atexit_sleep_ms=0 go test -trimpath -ve
 # Tests mostly wait for servers and timeouts, so more of them run at once than a small machine has cores.
 AT_ONCE ?= -p 4 -parallel 8
 # The suites that test-quick leaves out. They wait out long faults, or run other programs and releases.
-SLOW = apps|clients|compat|deploy|differential|faults|isolation|operations
+SLOW = apps|clients|compat|deploy|differential|faults|isolation|names|operations
 
 .PHONY: build test test-quick test-compat test-apps test-matrix test-faults fuzz bench dist redis
 
@@ -49,6 +50,7 @@ test-matrix:
 test-faults: redis
 	ATOMGATE_FAULT_OPS=$(FAULT_OPS) ATOMGATE_TEST_RACE=1 $(AS_RELEASED) $(GO_TEST) -timeout 60m -v ./tests/faults
 	ATOMGATE_MIXES=$(MIXES) ATOMGATE_TEST_RACE=1 $(AS_RELEASED) $(GO_TEST) -timeout 60m -v ./tests/differential
+	ATOMGATE_SOAK_VISITS=$(SOAK_VISITS) ATOMGATE_TEST_RACE=1 $(AS_RELEASED) $(GO_TEST) -timeout 60m -v -run Soak ./tests/isolation
 
 # go test fuzzes one target at a time.
 fuzz: redis

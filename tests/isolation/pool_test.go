@@ -131,26 +131,31 @@ func TestWatchWaitsForALinkAsADropIn(t *testing.T) {
 
 func TestLeavingEndsTheWaitForALink(t *testing.T) {
 	t.Parallel()
-	r := startCrowded(t, patient)
-	workers := r.fill(t, "BLPOP jobs 0")
-	staying := r.gate.Metric(t, openClients)
-	for _, commands := range [][]string{
-		{"BLPOP later 0"},
-		{"BLPOP later 0", "LPOP later"},
-		{"SUBSCRIBE news"},
-		{"WATCH later"},
-		{"HELLO 3", "CLIENT TRACKING ON", "GET k"},
+	for name, commands := range map[string][]string{
+		"a blocking command":     {"BLPOP later 0"},
+		"a pop behind it":        {"BLPOP later 0", "LPOP later"},
+		"a subscription":         {"SUBSCRIBE news"},
+		"a watch":                {"WATCH later"},
+		"a read that is tracked": {"HELLO 3", "CLIENT TRACKING ON", "GET k"},
 	} {
-		c := r.gate.Dial(t)
-		c.Expect("PONG", "PING")
-		c.SendAll(commands...)
-		// Nothing shows that the wait has begun. A client that leaves before it must be forgotten as well.
-		time.Sleep(50 * time.Millisecond)
-		c.Close()
-		testredis.Eventually(t, fmt.Sprintf("the client that sent %q to be forgotten", commands), func() bool {
-			return r.gate.Metric(t, openClients) <= staying
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testLeavingWithoutALink(t, commands)
 		})
 	}
+}
+
+func testLeavingWithoutALink(t *testing.T, commands []string) {
+	r := startCrowded(t, patient)
+	workers := r.fill(t, "BLPOP jobs 0")
+	c := r.gate.Dial(t)
+	c.Expect("PONG", "PING")
+	staying := r.gate.Metric(t, openClients) - 1
+	c.SendAll(commands...)
+	// Nothing shows that the wait has begun. A client that leaves before it must be forgotten as well.
+	time.Sleep(200 * time.Millisecond)
+	c.Close()
+	testredis.Eventually(t, "the client to be forgotten", func() bool { return r.gate.Metric(t, openClients) <= staying })
 
 	pushJobs(r.direct, "later", 3)
 	pushJobs(r.direct, "jobs", len(workers))

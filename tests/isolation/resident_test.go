@@ -28,7 +28,7 @@ func TestCrowds(t *testing.T) {
 		"blocked workers hold only what they need":    {budget, testBlockedAfterLargeWrites},
 		"callers take turns at a large result":        {budget, testWaitersForALargeResult},
 		"a small limit causes few collections":        {budget, testFewCollections},
-		"slow readers leave the lent links to others": {1024 * mib, testSlowReadersAreNotLent},
+		"slow readers leave the lent links to others": {2 * budget, testSlowReadersAreNotLent},
 	} {
 		t.Run(name, func(t *testing.T) { test.run(t, startProcess(t, binary, test.memory)) })
 	}
