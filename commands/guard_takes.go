@@ -3,7 +3,9 @@ package commands
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/atomgate/atomgate/config"
 )
@@ -11,8 +13,10 @@ import (
 // takes is the guard that charges a quota. Its numbers are the places of the command's arguments, or -1.
 type takes struct {
 	quota                             *quota
-	subject, cost, plan, member, zone int
-	params                            []param
+	subject, cost, plan, zone, anchor int
+	// by has the place of the value of each word.
+	by     map[string]int
+	params []param
 }
 
 func (t *Table) newTakes(cfg config.Takes, params []param) (guard, error) {
@@ -27,20 +31,53 @@ func (t *Table) newTakes(cfg config.Takes, params []param) (guard, error) {
 	g.subject = finder.find("takes.subject", cfg.Subject, "id")
 	g.cost = finder.find("takes.cost", cfg.Cost, "int")
 	g.plan = finder.find("takes.plan", cfg.Plan, "string", "id")
-	g.member = finder.find("takes.member", cfg.Member, "id", "string")
 	g.zone = finder.find("takes.tz", cfg.TZ, "string", "id")
+	g.anchor = finder.find("takes.anchor", cfg.Anchor, "string", "id")
+	if err := g.findValues(cfg, &finder); err != nil {
+		return guard{}, err
+	}
 
 	var keys []string
 	for _, q := range g.quota.counted() {
-		if q.perMember && !q.shadow && cfg.Member == "" {
+		_, given := g.by[q.per]
+		switch {
+		case q.per == "" || q.shadow || given:
+		case q.per == memberWord:
 			return guard{}, fmt.Errorf("takes needs a member, since the quota %q counts for each", q.name)
+		default:
+			return guard{}, fmt.Errorf("takes needs by: {%s: ARG}, since the quota %q counts for each %[1]s", q.per, q.name)
 		}
 		keys = append(keys, string(q.key.fill(nil, []byte("<"+cfg.Subject+">"))))
 	}
 	return guard{name: "takes", keys: keys, plan: g.planTake}, finder.err
 }
 
-// request reads a take's facts from the command's arguments. An empty plan or zone is none.
+// findValues finds the arguments of member and by.
+func (g *takes) findValues(cfg config.Takes, finder *paramFinder) error {
+	g.by = map[string]int{}
+	if cfg.Member != "" {
+		g.by[memberWord] = finder.find("takes.member", cfg.Member, "id", "string")
+	}
+	if cfg.By == nil {
+		return nil
+	}
+	for _, written := range slices.Sorted(maps.Keys(*cfg.By)) {
+		word := strings.ToLower(written)
+		if cause := whyNotWord(word); cause != "" {
+			return fmt.Errorf("takes.by %q %s", written, cause)
+		}
+		if _, twice := g.by[word]; twice {
+			return fmt.Errorf("takes gives the %s twice", word)
+		}
+		g.by[word] = finder.find("takes.by."+written, (*cfg.By)[written], "id", "string")
+	}
+	if len(g.by) > config.MaxJoined {
+		return fmt.Errorf("takes may count by at most %d words", config.MaxJoined)
+	}
+	return nil
+}
+
+// request reads a take's facts from the command's arguments. An empty plan, zone or anchor is none.
 func (g *takes) request(p quotaPlanner, values [][]byte) quotaRequest {
 	r := quotaRequest{first: *g.quota, subject: values[g.subject], cost: 1, given: noTerms}
 	offer := func(at int) (name string) {
@@ -50,8 +87,8 @@ func (g *takes) request(p quotaPlanner, values [][]byte) quotaRequest {
 	if g.cost >= 0 {
 		r.cost = p.integer(offer(g.cost), 1, maxExact)
 	}
-	if g.member >= 0 {
-		r.member = p.member(offer(g.member))
+	for word, at := range g.by {
+		p.byValue(&r, word, offer(at))
 	}
 	if g.plan >= 0 && len(values[g.plan]) > 0 {
 		r.plan = p.word(offer(g.plan))
@@ -60,6 +97,10 @@ func (g *takes) request(p quotaPlanner, values [][]byte) quotaRequest {
 	usesZone := slices.ContainsFunc(g.quota.counted(), func(q *quota) bool { return q.algorithm == zoned })
 	if g.zone >= 0 && len(values[g.zone]) > 0 && usesZone {
 		r.given.zone = string(p.word(offer(g.zone)))
+	}
+	usesAnchor := slices.ContainsFunc(g.quota.counted(), func(q *quota) bool { return q.anchored })
+	if g.anchor >= 0 && len(values[g.anchor]) > 0 && usesAnchor {
+		r.anchor = p.anchor(offer(g.anchor))
 	}
 	return r
 }
@@ -74,7 +115,7 @@ func (g *takes) planTake(planner *Planner, plan *Plan, values [][]byte) func([]b
 	c, _ := p.countsOf(&r, quotas)
 	p.addCountKeys(c)
 	p.args.AddInt(r.cost)
-	p.addMemberHash(c)
+	p.addHashes(r.by)
 	p.addTerms(c, mayOpen)
 	plan.NeedsRedis62 = true
 	plan.startTally()

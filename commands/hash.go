@@ -37,7 +37,13 @@ func (q *quota) terms() string {
 		parts = append(parts, part.name)
 	}
 	unavailable := map[Outcome]string{UncheckedAllowed: "allow", UncheckedDenied: "deny"}[q.unavailable]
-	return fmt.Sprintf("quota %s %s %d %s %v %s %v %s", q.name, q.algorithm.name, q.limit, q.window, q.plans, q.appendTraits(nil), parts, unavailable)
+	traits := appendLetters(nil, "acms", q.adjustable, q.countsCalls, q.per == memberWord, q.shadow)
+	terms := fmt.Sprintf("quota %s %s %d %s %v -%s %v %s", q.name, q.algorithm.name, q.limit, q.window, q.plans, traits, parts, unavailable)
+	// Later settings show only where they are used, so that sidecars of two releases agree on one config.
+	if (q.per != "" && q.per != memberWord) || q.block > 0 || q.anchored {
+		terms += fmt.Sprint(" ", q.per, " ", q.block, " ", q.anchored)
+	}
+	return terms
 }
 
 func (b *board) terms() string {
@@ -53,5 +59,16 @@ func (b *board) terms() string {
 
 func customTerms(name string, cfg config.Command, source string) string {
 	lua := strings.TrimSpace(strings.ReplaceAll(source, "\r\n", "\n"))
-	return fmt.Sprintf("command %s %q %q %v %v %q", name, cfg.Args, cfg.Keys, cfg.Takes, cfg.Holds, lua)
+	return fmt.Sprintf("command %s %q %q %s %v %q", name, cfg.Args, cfg.Keys, takesTerms(cfg.Takes), cfg.Holds, lua)
+}
+
+func takesTerms(t *config.Takes) string {
+	if t == nil {
+		return "<nil>"
+	}
+	terms := fmt.Sprintf("&{%s %s %s %s %s %s}", t.Quota, t.Subject, t.Cost, t.Plan, t.Member, t.TZ)
+	if t.Anchor != "" || t.By != nil {
+		terms += fmt.Sprint(" ", t.Anchor, " ", t.By)
+	}
+	return terms
 }

@@ -31,8 +31,9 @@ type Planner struct {
 	bytes      []byte
 	mainKeys   [][]byte
 	lastSpin   spinTerms
-	// quotas and text are scratch for one plan.
+	// quotas, by and text are scratch for one plan.
 	quotas []quota
+	by     byValues
 	text   []byte
 }
 
@@ -40,6 +41,7 @@ type Planner struct {
 func (p *Planner) Reset() {
 	clear(p.mainKeys)
 	clear(p.quotas[:cap(p.quotas)])
+	clear(p.by[:cap(p.by)])
 	p.parser = parser{}
 	p.table = nil
 	p.lastSpin = spinTerms{}
@@ -132,6 +134,11 @@ func (p *Planner) redisCommand(c *call.Call, name string) {
 // meaning, which must say all that the caller asked for and nothing that can
 // change between resends. It returns how far such a call may be merged.
 func (p *Planner) receipt(main, id, meaning []byte) call.Merge {
+	return p.receiptKept(main, id, meaning, p.table.receiptTTL)
+}
+
+// receiptKept is receipt with a ttl of its own, in ms.
+func (p *Planner) receiptKept(main, id, meaning []byte, ttl int64) call.Merge {
 	if id == nil {
 		p.args.AddString("", "")
 		return call.Fold
@@ -139,11 +146,13 @@ func (p *Planner) receipt(main, id, meaning []byte) call.Merge {
 	p.keys.Add(p.companion(main, receiptKind, id))
 	hash := fingerprint(meaning)
 	p.args.Add(hash[:])
-	p.args.AddInt(p.table.receiptTTL)
+	p.args.AddInt(ttl)
 	return call.Share
 }
 
-func fingerprint(meaning []byte) (hash [16]byte) {
+const fingerprintSize = 16
+
+func fingerprint(meaning []byte) (hash [fingerprintSize]byte) {
 	sum := sha256.Sum256(meaning)
 	hex.Encode(hash[:], sum[:len(hash)/2])
 	return hash

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/atomgate/atomgate/config"
-	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/keyslot"
 	"github.com/atomgate/atomgate/internal/units"
 )
@@ -33,6 +33,10 @@ var (
 	compact = &algorithm{"compact", []string{compactKind}, true}
 	sliding = &algorithm{"sliding", []string{slidingKind}, false}
 	bucket  = &algorithm{"bucket", []string{bucketKind}, false}
+	balance = &algorithm{"balance", []string{balanceKind}, false}
+
+	eitherFixed = &algorithm{"either-fixed", []string{"", markKind, compactKind}, true}
+	eitherZoned = &algorithm{"either-zoned", []string{"", markKind, endKind, compactKind}, true}
 )
 
 // quota is a limit or a group of them. A take works on copies, which get its plan's limit and its zone.
@@ -50,9 +54,13 @@ type quota struct {
 
 // rules are the settings that only the config can make.
 type rules struct {
-	algorithm                                  *algorithm
-	plans                                      map[string]config.Int
-	perMember, countsCalls, adjustable, shadow bool
+	algorithm *algorithm
+	plans     map[string]config.Int
+	// per is the word that it counts by, or "" for the whole subject.
+	per                                       string
+	countsCalls, adjustable, shadow, anchored bool
+	// block is in ms, or 0.
+	block int64
 	// parts is nil unless this is a group.
 	parts []*quota
 	// unavailable is the outcome of a take that cannot be checked, or Done for an error.
@@ -63,8 +71,19 @@ var undeclaredRules = &rules{algorithm: fixed}
 
 // plain reports whether quota_take.lua can serve the quota.
 func (r *rules) plain() bool {
-	special := r.perMember || r.countsCalls || r.adjustable || r.shadow
+	special := r.per != "" || r.countsCalls || r.adjustable || r.shadow || r.block > 0
 	return r.algorithm == fixed && r.parts == nil && !special
+}
+
+// storedAs is q's algorithm, or one that also finds the count which q had before a reload changed its zone.
+func (q *quota) storedAs() *algorithm {
+	switch {
+	case q.per == "" || q.window.calendar == nil:
+		return q.algorithm
+	case q.algorithm == zoned:
+		return eitherZoned
+	}
+	return eitherFixed
 }
 
 // label names the quota in metrics.
@@ -114,8 +133,14 @@ func (t template) tag(id string) string { return string(keyslot.Tag(t.fill(nil, 
 func (t *Table) newQuota(name string, cfg config.Quota) (*quota, error) {
 	q := &quota{name: name, key: t.quotaKey(name), declared: true, rules: &rules{
 		algorithm: fixed, plans: cfg.PlanLimits(), adjustable: cfg.Adjustable,
-		perMember: cfg.Per == "member", countsCalls: cfg.Counts == "calls", shadow: cfg.Mode == "shadow",
+		countsCalls: cfg.Counts == "calls", shadow: cfg.Mode == "shadow", anchored: cfg.Anchor == "caller",
 	}}
+	if cfg.Per != subjectWord {
+		q.per = string(cfg.Per)
+	}
+	if !q.shadow {
+		q.block = units.Millis(time.Duration(cfg.Block))
+	}
 	switch cfg.OnUnavailable {
 	case "allow":
 		q.unavailable = UncheckedAllowed
@@ -127,6 +152,9 @@ func (t *Table) newQuota(name string, cfg config.Quota) (*quota, error) {
 	}
 	zone := cfg.Timezone
 	switch {
+	case cfg.Algorithm == "balance":
+		q.algorithm = balance
+		return q, nil
 	case cfg.Algorithm == "sliding":
 		q.algorithm = sliding
 	case cfg.Algorithm == "bucket":
@@ -134,7 +162,7 @@ func (t *Table) newQuota(name string, cfg config.Quota) (*quota, error) {
 	case cfg.InCallersZone():
 		q.algorithm = zoned
 		zone = ""
-	case q.perMember:
+	case q.per != "":
 		q.algorithm = compact
 	}
 	q.limit = int64(*cfg.Limit)
@@ -180,71 +208,4 @@ func (p quotaPlanner) quota(argName string) quota {
 		p.reject(argName, name, "must hold only letters, digits, '_', '.' and '-'")
 	}
 	return quota{name: string(name), key: p.table.quotaKey(string(name)), limit: -1, rules: undeclaredRules}
-}
-
-// terms are what a caller said about a quota; limit is -1 if it was not given.
-type terms struct {
-	limit  int64
-	window config.Window
-	zone   string
-}
-
-var noTerms = terms{limit: -1}
-
-// apply gives q the caller's terms, or checks them against its declaration.
-func (p quotaPlanner) apply(q *quota, given terms, plan *Plan) {
-	if given == noTerms && q.limit >= 0 {
-		return
-	}
-	complete := given.limit >= 0 && given.window != config.Window{}
-	onlyZone := given == terms{limit: -1, zone: given.zone}
-	if !q.declared && !complete && (q.limit < 0 || !onlyZone) {
-		p.fail(errs.Bad("quota " + errs.Quote(q.name) + " is not declared in the config, so it needs both LIMIT and WINDOW"))
-		return
-	}
-	limit := q.limit
-	if given.limit >= 0 {
-		limit = given.limit
-	}
-	window := p.askedWindow(q.window, given)
-	switch {
-	case !q.declared:
-		q.limit, q.window = limit, window
-		plan.InlineLimit = q.name
-	case limit != q.limit || window != q.window:
-		p.fail(errs.Policy("declared_quota", p.table.quotas[q.name].declaration(), "leave out the limit, window and zone"))
-	}
-}
-
-func (q *quota) declaration() string {
-	window := q.window.String()
-	if q.algorithm == zoned {
-		window = string(q.window.calendar.Unit) + " in the caller's zone"
-	}
-	return fmt.Sprintf("quota '%s' is declared as %d per %s", q.name, q.limit, window)
-}
-
-// askedWindow completes the window that a caller gave from the quota's own.
-func (p quotaPlanner) askedWindow(own window, given terms) window {
-	if c := own.calendar; c != nil {
-		given.window = cmp.Or(given.window, config.Window{Unit: c.Unit})
-		if given.window.Unit != "" {
-			given.zone = cmp.Or(given.zone, c.Zone.String())
-		}
-	}
-	if given.zone != "" && given.window.Unit == "" {
-		p.fail(errs.Bad("TZ needs a calendar window: minute, hour, day, week or month"))
-	}
-	if given.window == (config.Window{}) {
-		return own
-	}
-	return p.windowIn(given.window, given.zone)
-}
-
-func (p quotaPlanner) windowIn(w config.Window, zone string) window {
-	placed, err := p.table.newWindow(w, zone)
-	if err != nil {
-		p.reject("TZ", []byte(zone), err.Error())
-	}
-	return placed
 }

@@ -1,14 +1,16 @@
 package commands
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/calendar"
 	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/units"
 )
 
 // quotaRequest is the facts that a caller sent about one use of some quotas.
@@ -17,11 +19,37 @@ type quotaRequest struct {
 	first  quota
 	joined []*quota
 
-	subject, member, plan, id []byte
-	cost                      int64
-	given                     terms
-	detail                    bool
+	subject, plan, id []byte
+	by                byValues
+	cost              int64
+	given             terms
+	anchor            *calendar.Anchor
+	// keep and wait are 0 unless they were given.
+	keep, wait time.Duration
+	detail     bool
+	// late is set for a settle, whose AND may name a quota that a reload has dropped since the take.
+	late bool
 }
+
+func (r *quotaRequest) namesGroup() bool {
+	return r.first.parts != nil || slices.ContainsFunc(r.joined, func(q *quota) bool { return q.parts != nil })
+}
+
+// longestKeep bounds how long Redis holds the receipt of a take or a charge.
+const longestKeep = 30 * units.Day
+
+// checkKeep is for a take or a charge. A grant's KEEP has no bound.
+func (p quotaPlanner) checkKeep(r *quotaRequest) {
+	switch {
+	case r.keep > 0 && r.id == nil:
+		p.fail(errs.Bad("KEEP needs ID, since it says how long that is remembered"))
+	case r.keep > longestKeep:
+		p.fail(errs.Bad("KEEP must be at most " + units.FormatDuration(longestKeep)))
+	}
+}
+
+// keptFor returns the ttl of r's receipt in ms, which is usual without KEEP.
+func (r *quotaRequest) keptFor(usual int64) int64 { return cmp.Or(units.Millis(r.keep), usual) }
 
 // quotaRequest reads the name and the subject.
 func (p quotaPlanner) quotaRequest() quotaRequest {
@@ -48,7 +76,15 @@ func (p quotaPlanner) quotaOption(r *quotaRequest, option string) {
 	case "PLAN":
 		r.plan = p.word(option)
 	case "MEMBER":
-		r.member = p.member(option)
+		p.byValue(r, memberWord, option)
+	case "BY":
+		p.byOption(r)
+	case "ANCHOR":
+		r.anchor = p.anchor(option)
+	case "KEEP":
+		r.keep = p.duration(option)
+	case "WAIT":
+		r.wait = p.duration(option)
 	case "ID":
 		r.id = p.word(option)
 	case "DETAIL":
@@ -58,18 +94,11 @@ func (p quotaPlanner) quotaOption(r *quotaRequest, option string) {
 	}
 }
 
-func (p *parser) member(name string) []byte {
-	member := p.id(name)
-	if bytes.IndexByte(member, '#') >= 0 {
-		p.reject(name, member, "must not hold #, which marks companion keys")
-	}
-	return member
-}
-
 func (p quotaPlanner) join(r *quotaRequest) {
 	q := p.quota("AND")
 	declared := p.table.quotas[q.name]
 	switch {
+	case declared == nil && r.late:
 	case declared == nil:
 		p.reject("AND", []byte(q.name), "must be a quota that the config declares")
 	case q.name == r.first.name || slices.Contains(r.joined, declared):
@@ -94,7 +123,7 @@ func (p quotaPlanner) reach(r *quotaRequest) []quota {
 	}
 	for _, joined := range r.joined {
 		for _, part := range joined.counted() {
-			if slices.ContainsFunc(p.quotas, func(q quota) bool { return q.name == part.name }) {
+			if holdsQuota(p.quotas, part.name) {
 				p.reject("AND", []byte(joined.name), "reaches the quota "+errs.Quote(part.name)+" a second time")
 			}
 			p.quotas = append(p.quotas, *part)
@@ -121,43 +150,6 @@ func (q *quota) limitFor(plan []byte) int64 {
 	return q.limit
 }
 
-// applyTerms gives the quotas of a take the caller's zone, and the first its inline terms.
-func (p quotaPlanner) applyTerms(r *quotaRequest, quotas []quota, plan *Plan) {
-	given := r.given
-	// Only the config knows what a group holds, so a zone is always welcome there.
-	zoneIsAFact := r.first.parts != nil
-	for i := range quotas {
-		if q := &quotas[i]; q.algorithm == zoned {
-			q.window = p.windowIn(config.Window{Unit: q.window.calendar.Unit}, given.zone)
-			zoneIsAFact = true
-		}
-	}
-	inlineCalendar := !r.first.declared && given.window.Unit != ""
-	if zoneIsAFact && !inlineCalendar && given.zone != "" {
-		p.windowIn(config.Window{Unit: calendar.Day}, given.zone)
-		given.zone = ""
-	}
-	switch {
-	case p.err != nil:
-	case r.first.parts == nil:
-		p.apply(&quotas[0], given, plan)
-	case given != noTerms:
-		p.fail(errs.Policy("declared_quota", "quota '"+r.first.name+"' is declared as a group", "leave out the limit and window"))
-	}
-}
-
-// withoutMembers drops the quotas that need a member, if r has none.
-func withoutMembers(r *quotaRequest, quotas []quota) []quota {
-	if r.member != nil {
-		return quotas
-	}
-	return slices.DeleteFunc(quotas, func(q quota) bool { return q.perMember })
-}
-
-func needsMember(name string) error {
-	return errs.Bad("quota " + errs.Quote(name) + " counts for each member, so it needs MEMBER")
-}
-
 // meaning is what a request id stands for. It leaves out all that a reload or a change of plan may alter between resends.
 func (r *quotaRequest) meaning(quotas []quota) []byte {
 	meaning := strconv.AppendInt(make([]byte, 0, 64), r.cost, 10)
@@ -172,8 +164,5 @@ func (r *quotaRequest) meaning(quotas []quota) []byte {
 	for _, name := range names {
 		meaning = append(append(meaning, '&'), name...)
 	}
-	if r.member != nil {
-		meaning = append(append(meaning, '#'), r.member...)
-	}
-	return meaning
+	return r.by.appendMeaning(meaning)
 }

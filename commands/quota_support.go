@@ -2,7 +2,6 @@ package commands
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
@@ -13,11 +12,13 @@ import (
 // grantsKept is how long a grant's id is remembered without KEEP.
 const grantsKept = 30 * units.Day
 
-// reachSome returns the quotas that r can name. Without a member it leaves out those that need one, unless that is all.
+// reachSome returns the quotas that r can name. It leaves out those that count by a word which r lacks, unless that is all.
 func (p quotaPlanner) reachSome(r *quotaRequest) []quota {
-	quotas := withoutMembers(r, p.reach(r))
+	quotas := p.reach(r)
+	word := quotas[0].per
+	quotas = r.by.reached(quotas)
 	if len(quotas) == 0 {
-		p.fail(needsMember(r.first.name))
+		p.fail(needsValue(r.first.name, word))
 	}
 	return quotas
 }
@@ -32,13 +33,10 @@ func (p quotaPlanner) addCounts(r *quotaRequest, quotas []quota, opens windowAcc
 func planQuotaReset(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
 	p.quotaOptions(&r)
-	quotas := p.reachSome(&r)
-	if r.member != nil {
-		quotas = slices.DeleteFunc(quotas, func(q quota) bool { return !q.perMember })
-	}
-	for i := range quotas {
-		quotas[i].limit = lastLimit
-	}
+	quotas := slices.DeleteFunc(p.reachSome(&r), func(q quota) bool {
+		return q.algorithm == balance || (r.by != nil && q.per == "")
+	})
+	forgetLimits(quotas)
 	p.addCounts(&r, quotas, opensNone)
 	p.script(&plan.Call, quotaReset, call.Share)
 }
@@ -49,52 +47,69 @@ func (p quotaPlanner) adjusted(r *quotaRequest) []quota {
 	switch {
 	case r.first.parts != nil:
 		p.fail(errs.Bad("quota " + name + " is a group; name one of its quotas, such as " + errs.Quote(r.first.parts[0].name)))
-	case !r.first.adjustable:
+	case !r.first.adjustable && r.first.algorithm != balance:
 		p.fail(errs.Bad("quota " + name + " takes no overrides or grants; declare it in the config with adjustable: true"))
-	case r.member != nil && !r.first.perMember:
-		p.fail(errs.Bad("quota " + name + " has one count for the whole subject; leave out MEMBER to change that"))
+	}
+	for _, v := range r.by {
+		if r.first.per == "" {
+			p.fail(errs.Bad("quota " + name + " has one count for the whole subject; leave out " + optionOf(v.word) + " to change that"))
+		} else if v.word != r.first.per {
+			p.fail(errs.Bad("quota " + name + " counts for each " + r.first.per + "; leave out " + optionOf(v.word)))
+		}
 	}
 	return p.reachSome(r)
 }
 
 func planOverride(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
-	var limit, ttl string
-	if p.nextIs("NONE") {
+	var limit, ttl int64
+	removes := p.nextIs("NONE")
+	if removes {
 		p.next("NONE")
 	} else {
-		limit = strconv.FormatInt(p.integer("limit", 0, maxExact), 10)
+		limit = p.integer("limit", 0, maxExact)
 	}
 	for option := p.option(); option != ""; option = p.option() {
 		if option == "TTL" {
-			ttl = strconv.FormatInt(units.Millis(p.duration(option)), 10)
+			ttl = units.Millis(p.duration(option))
 		} else {
 			p.quotaOption(&r, option)
 		}
 	}
-	if limit == "" && ttl != "" {
+	if removes && ttl > 0 {
 		p.fail(errs.Bad("TTL needs a limit; NONE removes the override at once"))
+	}
+	if r.first.algorithm == balance {
+		p.fail(errs.Bad("quota " + errs.Quote(r.first.name) + " is a balance, which has no limit to override; use QUOTA.GRANT"))
 	}
 	quotas := p.adjusted(&r)
 	if p.err != nil {
 		return
 	}
-	p.addCounts(&r, quotas, opensNone)
-	p.args.AddString(limit, ttl)
-	p.script(&plan.Call, quotaOverride, call.Share)
+	c, _ := p.countsOf(&r, quotas)
+	p.keys.Add(p.companion(p.countKey(c, 0), overrideKind, nil))
+	plan.read = readOK
+	if removes {
+		p.redisCommand(&plan.Call, "DEL")
+		return
+	}
+	p.args.AddInt(limit)
+	if ttl > 0 {
+		p.args.AddString("PX")
+		p.args.AddInt(ttl)
+	}
+	p.redisCommand(&plan.Call, "SET")
+}
+
+func readOK(w *resp.Writer, _ resp.Raw, _ int) Outcome {
+	w.Status("OK")
+	return Done
 }
 
 func planGrant(p quotaPlanner, plan *Plan) {
 	r := p.quotaRequest()
 	r.cost = p.integer("units", -maxExact, maxExact)
-	keep := grantsKept
-	for option := p.option(); option != ""; option = p.option() {
-		if option == "KEEP" {
-			keep = p.duration(option)
-		} else {
-			p.quotaOption(&r, option)
-		}
-	}
+	p.quotaOptions(&r)
 	if r.id == nil {
 		p.fail(errs.Bad("a grant needs ID, such as the payment's, so that a repeat adds nothing; the syntax is " + p.command.Syntax()))
 	}
@@ -102,13 +117,18 @@ func planGrant(p quotaPlanner, plan *Plan) {
 	if p.err != nil {
 		return
 	}
+	kind, signed := bonusKind, "0"
+	if r.first.algorithm == balance {
+		kind, signed = balanceKind, "1"
+	}
 	c, owner := p.countsOf(&r, quotas)
-	p.keys.Add(p.companion(p.countKey(c, 0), bonusKind, nil))
+	p.keys.Add(p.companion(p.countKey(c, 0), kind, nil))
 	p.keys.Add(p.companion(owner, grantKind, r.id))
 	hash := fingerprint(r.meaning(quotas))
 	p.args.AddInt(r.cost)
 	p.args.Add(hash[:])
-	p.args.AddInt(units.Millis(keep))
+	p.args.AddInt(r.keptFor(grantsKept.Milliseconds()))
+	p.args.AddString(signed)
 	p.script(&plan.Call, quotaGrant, call.Share)
 	plan.read = readInt
 }

@@ -68,7 +68,7 @@ func planSpin(p quotaPlanner, plan *Plan) {
 	case p.err != nil:
 		return
 	case !r.first.plain():
-		p.charge(plan, &r, quotas)
+		p.chargeAny(plan, &r, quotas)
 		plan.read = reportReader{table: p.table, decisionLog: plan.decisionLog, cost: 1}.readSpin
 		return
 	case r.id != nil:
@@ -103,7 +103,7 @@ func (p quotaPlanner) spinOnce(plan *Plan, r *quotaRequest, quotas []quota) {
 	hash := fingerprint(r.meaning(quotas))
 	p.text = append(append(p.text[:0], hash[:]...), " taken 1 "+spinsName+" "...)
 	p.args.Add(p.text)
-	p.args.AddInt(p.table.receiptTTL)
+	p.args.AddInt(r.keptFor(p.table.receiptTTL))
 	p.script(&plan.Call, quotaSpinID, call.Share)
 }
 
@@ -129,13 +129,13 @@ func planTake(p quotaPlanner, plan *Plan) {
 	cost, peek := r.cost, !p.command.Writes
 	// A replay of quota_take.lua does not say which row is which quota's, as DETAIL needs.
 	plain := r.first.plain() && !r.detail && !slices.ContainsFunc(r.joined, func(q *quota) bool { return !q.plain() })
-	if !plain {
-		p.charge(plan, &r, quotas)
-		reader := reportReader{table: p.table, decisionLog: plan.decisionLog, cost: cost, peek: peek, detail: r.detail}
-		if first := p.table.quotas[r.first.name]; first != nil {
-			reader.limit = first.counted()[0].limitFor(r.plan)
-		}
-		plan.read = reader.readTake
+	switch {
+	case r.wait > 0:
+		p.reserve(plan, &r, quotas)
+		return
+	case !plain:
+		p.chargeAny(plan, &r, quotas)
+		plan.read = p.readerOf(plan, &r).readTake
 		return
 	}
 	p.chargePlain(plan, &r, quotas)
@@ -160,23 +160,33 @@ func planTake(p quotaPlanner, plan *Plan) {
 	}
 }
 
+func (p quotaPlanner) readerOf(plan *Plan, r *quotaRequest) reportReader {
+	reader := reportReader{table: p.table, decisionLog: plan.decisionLog, cost: r.cost, peek: !p.command.Writes, detail: r.detail}
+	if first := p.table.quotas[r.first.name]; first != nil {
+		reader.limit = first.counted()[0].limitFor(r.plan)
+	}
+	return reader
+}
+
 // admitTake returns the quotas that a take is to charge.
 func (p quotaPlanner) admitTake(r *quotaRequest, plan *Plan) []quota {
+	p.checkKeep(r)
 	quotas := p.reach(r)
 	p.applyTerms(r, quotas, plan)
+	p.applyAnchor(r, quotas)
 	listed := r.plan == nil
 	for i := range quotas {
 		q := &quotas[i]
 		listed = listed || q.lists(r.plan)
-		if q.perMember && !q.shadow && r.member == nil {
-			p.fail(needsMember(q.name))
+		if !q.shadow && !r.by.reaches(q) {
+			p.fail(needsValue(q.name, q.per))
 		}
 	}
 	if !listed && p.command.Writes {
 		plan.startTally()
 		plan.decisionLog.add(r.first.label(), UnknownPlan)
 	}
-	return withoutMembers(r, quotas)
+	return r.by.reached(quotas)
 }
 
 func (p quotaPlanner) addMode() {
@@ -202,7 +212,7 @@ func (p quotaPlanner) chargePlain(plan *Plan, r *quotaRequest, quotas []quota) {
 	}
 	p.args.AddInt(r.cost)
 	p.addMode()
-	merge := p.receipt(owner, r.id, meaning)
+	merge := p.receiptKept(owner, r.id, meaning, r.keptFor(p.table.receiptTTL))
 	for i := range quotas {
 		p.args.AddString(quotas[i].name)
 		p.args.AddInt(quotas[i].limit)
@@ -214,22 +224,22 @@ func (p quotaPlanner) chargePlain(plan *Plan, r *quotaRequest, quotas []quota) {
 	plan.NeedsRedis62 = p.command.Writes && (r.id != nil || byCalendar)
 }
 
-// charge plans the call of quota_charge.lua.
-func (p quotaPlanner) charge(plan *Plan, r *quotaRequest, quotas []quota) {
+// chargeAny plans the call of quota_take_any.lua.
+func (p quotaPlanner) chargeAny(plan *Plan, r *quotaRequest, quotas []quota) {
 	c, owner := p.countsOf(r, quotas)
 	p.addCountKeys(c)
 	p.args.AddInt(r.cost)
 	p.addMode()
-	p.addMemberHash(c)
+	p.addHashes(r.by)
 	var meaning []byte
 	if r.id != nil {
 		meaning = r.meaning(quotas)
 	}
-	p.receipt(owner, r.id, meaning)
+	p.receiptKept(owner, r.id, meaning, r.keptFor(p.table.receiptTTL))
 	beforeTerms := len(p.args.Buf)
 	p.addTerms(c, mayOpen)
 	plan.Call.TailSize = len(p.args.Buf) - beforeTerms
-	p.script(&plan.Call, quotaCharge, call.Share)
+	p.script(&plan.Call, quotaTakeAny, call.Share)
 	plan.NeedsRedis62 = p.command.Writes
 	plan.startTally()
 }

@@ -59,6 +59,8 @@ type Attempt struct {
 	// Ticket is a waiter's place in Redis's queue. Dropped is set if it had lost that, and has it back.
 	Ticket  int64
 	Dropped bool
+	// Due is how long the reply is to be held back, for units that have yet to refill.
+	Due time.Duration
 }
 
 // ReadAttempt reads the reply of an acquiring call.

@@ -23,6 +23,8 @@ type window struct {
 type periods struct {
 	calendar.Calendar
 	latest atomic.Pointer[nearby]
+	// anchored has the latest of this calendar's variants for each day of the month.
+	anchored [31]atomic.Pointer[periods]
 }
 
 // nearby is one period and its neighbours.
@@ -52,9 +54,24 @@ func (c *calendars) of(unit calendar.Unit, zoneName string) (*periods, error) {
 	return known.(*periods), nil
 }
 
-// lengths has the length of each unit when no clock changes; for a month, the longest.
+// lengths has the length of each unit when no clock changes; for a month or a year, the longest.
 var lengths = map[calendar.Unit]time.Duration{
-	calendar.Minute: time.Minute, calendar.Hour: time.Hour, calendar.Day: units.Day, calendar.Week: 7 * units.Day, calendar.Month: 31 * units.Day,
+	calendar.Minute: time.Minute, calendar.Hour: time.Hour, calendar.Day: units.Day,
+	calendar.Week: 7 * units.Day, calendar.Month: 31 * units.Day, calendar.Year: 366 * units.Day,
+}
+
+// from returns the same months or years, begun on another day.
+func (p *periods) from(anchor calendar.Anchor) *periods {
+	if p.Unit == calendar.Month {
+		anchor.Months = 0
+	}
+	known := &p.anchored[anchor.Days]
+	moved := known.Load()
+	if moved == nil || moved.Anchor != anchor {
+		moved = &periods{Calendar: calendar.Calendar{Unit: p.Unit, Zone: p.Zone, Anchor: anchor}}
+		known.Store(moved)
+	}
+	return moved
 }
 
 func (p *periods) around(now time.Time) *nearby {

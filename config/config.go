@@ -81,6 +81,8 @@ type Quota struct {
 	Mode          Word            `yaml:"mode"`
 	All           *List           `yaml:"all"`
 	OnUnavailable Word            `yaml:"on_unavailable"`
+	Block         Duration        `yaml:"block"`
+	Anchor        Word            `yaml:"anchor"`
 }
 
 // Board describes the boards whose names match a glob.
@@ -195,6 +197,9 @@ type Takes struct {
 	Plan    string `yaml:"plan"`
 	Member  string `yaml:"member"`
 	TZ      string `yaml:"tz"`
+	Anchor  string `yaml:"anchor"`
+	// By has the argument of each word. It is a pointer so that programs can compare takes with ==.
+	By *map[string]string `yaml:"by"`
 }
 
 // Argument is one typed argument of a Command. Min and Max are written as

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/atomgate/atomgate/internal/calendar"
 )
 
 // MaxJoined bounds the quotas of one group, and of one take.
@@ -54,6 +56,34 @@ func (c *Config) validateQuotas(p *problems) {
 }
 
 func (q Quota) validate(p *problems, key string) {
+	p.oneOf(key+".algorithm", q.Algorithm, "fixed", "sliding", "bucket", "balance")
+	p.addIf(q.Per != "" && !namePattern.MatchString(string(q.Per)), key+".per", "must be one word of letters, digits, '_', '.' and '-', such as member or ip")
+	p.oneOf(key+".counts", q.Counts, "cost", "calls")
+	p.oneOf(key+".mode", q.Mode, "enforce", "shadow")
+	p.addIf(q.Mode == "shadow" && q.OnUnavailable == "deny", key+".on_unavailable", "cannot be deny, since a shadow never denies")
+	if q.Algorithm == "balance" {
+		q.validateBalance(p, key)
+	} else {
+		q.validateLimits(p, key)
+		q.validateWindow(p, key)
+	}
+}
+
+func (q Quota) validateBalance(p *problems, key string) {
+	const (
+		noLimit  = "cannot go with a balance, which holds only what QUOTA.GRANT adds"
+		noWindow = "cannot go with a balance, whose units never expire or come back"
+	)
+	p.addIf(q.Limit != nil, key+".limit", noLimit)
+	p.addIf(q.Plans != nil, key+".plans", noLimit)
+	p.addIf(q.Window != Window{}, key+".window", noWindow)
+	p.addIf(q.Timezone != "", key+".timezone", noWindow)
+	p.addIf(q.Anchor != "", key+".anchor", noWindow)
+	p.addIf(q.Adjustable, key+".adjustable", "cannot go with a balance, which takes grants without it and has no limit to override")
+	p.addIf(q.Block != 0, key+".block", "cannot go with a balance, since it would deny a customer who has just paid")
+}
+
+func (q Quota) validateLimits(p *problems, key string) {
 	p.addIf(q.Limit == nil, key, "needs a limit")
 	if q.Limit != nil {
 		p.between(key+".limit", *q.Limit, 0, maxLimit)
@@ -63,12 +93,9 @@ func (q Quota) validate(p *problems, key string) {
 		p.addIf(!namePattern.MatchString(plan), key+".plans."+plan, nameRule)
 		p.between(key+".plans."+plan, limits[plan], 0, maxLimit)
 	}
-	p.oneOf(key+".algorithm", q.Algorithm, "fixed", "sliding", "bucket")
-	p.oneOf(key+".per", q.Per, "subject", "member")
-	p.oneOf(key+".counts", q.Counts, "cost", "calls")
-	p.oneOf(key+".mode", q.Mode, "enforce", "shadow")
-	p.addIf(q.Mode == "shadow" && q.OnUnavailable == "deny", key+".on_unavailable", "cannot be deny, since a shadow never denies")
+}
 
+func (q Quota) validateWindow(p *problems, key string) {
 	onCalendar := q.Window.Unit != ""
 	smooth := q.Algorithm == "sliding" || q.Algorithm == "bucket"
 	p.addIf(q.Window == Window{}, key, "needs a window")
@@ -78,6 +105,9 @@ func (q Quota) validate(p *problems, key string) {
 		zone = "UTC"
 	}
 	p.zone(key+".timezone", zone, onCalendar)
+	p.oneOf(key+".anchor", q.Anchor, "caller")
+	hasDates := q.Window.Unit == calendar.Month || q.Window.Unit == calendar.Year
+	p.addIf(q.Anchor != "" && !hasDates, key+".anchor", "needs the window month or year")
 }
 
 func (c *Config) validateGroup(p *problems, key string, group Quota) {

@@ -114,7 +114,7 @@ func ParseWindow(text string) (Window, error) {
 		return Window{Unit: unit}, nil
 	}
 	if !strings.ContainsAny(text, "0123456789") {
-		return Window{}, errors.New("must be a duration such as 30s or 24h, or minute, hour, day, week or month")
+		return Window{}, errors.New("must be a duration such as 30s or 24h, or minute, hour, day, week, month or year")
 	}
 	if strings.HasSuffix(text, "M") {
 		return Window{}, errors.New("could mean minutes or months: write m for minutes, or month")

@@ -2,7 +2,7 @@
 --
 -- Keys:   1... the quotas' (lib/quota/core.lua)
 -- Args:   1 cost
---         2 the member's hash, or ""
+--         2 the hashes of MEMBER and BY (lib/quota/take.lua)
 --         3 the quotas' terms
 -- Result: {1, the script's result}, or {0, ms to wait}
 -- Note:   a report (lib/quota/take.lua)
@@ -11,14 +11,14 @@
 
 return function(k, a, keys, proceed)
   local cost = ARGV[a + 1] + 0
-  local member = ARGV[a + 2]
+  local hashes = ARGV[a + 2]
   local quotas = quotas_of(ARGV[a + 3])
 
   if not weigh(quotas, k, values_of(k, keys), cost) then
-    local report, wait = decline(quotas, cost, member, true)
+    local report, wait = decline(quotas, cost, hashes, true)
     return {0, wait}, false, report
   end
-  local report = charge(quotas, cost, member)
+  local report = charge(quotas, cost, hashes)
   -- The take stays charged, so even a script that fails leaves a receipt: a resend must not be charged again.
   local ok, result = pcall(proceed)
   if not ok then

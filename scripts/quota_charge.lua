@@ -1,43 +1,56 @@
--- A take over quotas of any algorithm. quota_take.lua is cheaper where all are plain fixed ones.
+-- Records usage that has happened: it settles the take of its request id, or else stands for that take.
 --
--- Keys:   1... the quotas' (lib/quota/core.lua); with a request id, then the receipt
--- Args:   1 cost
---         2 "take" or "peek"
---         3 the member's hash, or ""
---         4 fingerprint, "" without a request id
---         5 receipt ttl in ms
---         6 the quotas' terms (lib/quota/core.lua), or "=" for those of the step before
--- Result: a report (lib/quota/take.lua)
+-- Keys:   as for quota_settle.lua
+-- Args:   1 to 4 as for quota_settle.lua
+--         5 the least ttl of the receipt, in ms
+-- Result: the cost, as text
 -- Cost:   O(1) a quota
 --include serve
---include receipt
 --include quota/take
+--include quota/settle
 
-local quotas
+-- Charges the whole cost, whether it fits or not, and returns the rows of a report.
+local function overdraw(quotas, k, stored, cost, hashes, mark)
+  for _, quota in ipairs(quotas) do
+    quota.known = read(quota, k, stored)
+  end
+  local n = 0
+  for _, quota in ipairs(quotas) do
+    if quota.known then
+      local added = {quota = quota, tag = '-', own = 0, bonus = 0, held = 0}
+      add_excess(added, quota.calls and 0 or cost, mark)
+      n = add_row(n, quota, hashes, charge_word(added.tag, added.own, added.bonus, cost), 0)
+    end
+  end
+  return n > 0 and ' ' .. table.concat(words, ' ', 1, n) or ''
+end
 
 return serve(function(k, a, _, keys)
-  local cost = ARGV[a + 1] + 0
-  local writes = ARGV[a + 2] == 'take'
-  local member = ARGV[a + 3]
-  local fingerprint = ARGV[a + 4]
-  local receipt_ttl = ARGV[a + 5]
-  local terms = ARGV[a + 6]
-  quotas = terms == '=' and quotas or quotas_of(terms)
-  local receipt = fingerprint ~= '' and KEYS[k + keys]
+  local key = KEYS[k + 1]
+  local hashes = ARGV[a + 1]
+  local named = ARGV[a + 2]
+  local terms = named .. ARGV[a + 3]
+  local cost = ARGV[a + 4]
+  local keep = ARGV[a + 5]
 
-  local stored = values_of(k, keys)
-  if receipt and stored[keys] then
-    local kept = recall(receipt, fingerprint)
-    return kept ~= 'refunded' and kept or {err = 'ERR this ID was refunded; take again with a new one'}
+  local receipt = call('GET', key)
+  if not receipt then
+    -- This reads the clock before any PTTL, so that their sum is never past a window's end.
+    local mark = new_mark(key)
+    local rows = overdraw(quotas_of(named), k + 1, values_of(k + 1, keys - 1), cost + 0, hashes, mark)
+    call('SET', key, '* taken ' .. cost .. rows .. ' settled:' .. cost .. ':0', 'PX', keep)
+    return cost
   end
-  -- This reads the clock before any PTTL, so that their sum is never past a window's end.
-  local mark = receipt and new_mark(receipt)
-  if not (weigh(quotas, k, stored, cost) and writes) then
-    return (decline(quotas, cost, member, writes))
+  local _, taken, rows = open_receipt(receipt)
+  if rows and rows:find(' settled:') then
+    -- The usage of another member must not pass as a repeat.
+    charges_of(rows, taken, terms, hashes, k + 1)
   end
-  local report = charge(quotas, cost, member, mark)
-  if receipt then
-    remember(receipt, fingerprint, receipt_ttl, report)
+  if not settle(key, receipt, cost + 0, terms, hashes, k + 1) then
+    return {err = 'ERR this ID was refunded; charge with a new one'}
   end
-  return report
+  if call('PTTL', key) < keep + 0 then
+    call('PEXPIRE', key, keep)
+  end
+  return cost
 end)

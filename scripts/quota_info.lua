@@ -2,7 +2,7 @@
 --
 -- Keys:   1... the quotas' (lib/quota/core.lua)
 -- Args:   1 their terms
--- Result: for each quota {its override or nil, units used, bonus units, ms until it is reset}
+-- Result: for each quota {its override or nil, units used, granted units, ms until it is reset}
 -- Cost:   O(1) a quota
 --include serve
 --include quota/core
@@ -15,7 +15,9 @@ return serve(function(k, a, _, keys)
   for i, quota in ipairs(quotas) do
     rows[i] = {false, 0, 0, 0}
     if read(quota, k, stored) then
-      rows[i] = {quota.overridden or false, text(min(quota.used, MAX_EXACT)), text(quota.balance), quota.algorithm.wait(quota, 0)}
+      local used = quota.algorithm.prepaid and 0 or min(quota.used, MAX_EXACT)
+      local reset = max(quota.algorithm.wait(quota, 0), quota.blocked or 0)
+      rows[i] = {quota.overridden or false, text(used), text(quota.balance), reset}
     end
   end
   return rows

@@ -50,8 +50,9 @@ return serve(function(k, a, times)
   local allowed = rooms[value]
   if not allowed then
     -- Lua alone would also read '007', '5.0' and '1e3' as numbers, which INCR does not.
-    if value and value ~= '0' and not value:find('^%-?[1-9]%d*$') then
-      return {err = 'ERR the key holds a value that is not an integer'}
+    if value and not (#value < 19 and value:find('^[1-9]%d*$')) then
+      --include integer
+      get_integer(key)
     end
     local used = (value or 0) + 0
     allowed = used < limit and limit - used or 0

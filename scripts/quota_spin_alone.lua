@@ -16,11 +16,16 @@ elseif value.err then
 elseif #value < #limit then
   -- It has fewer digits, which is cheaper to see than to read two numbers. INCR refuses what is no number.
   allowed = true
-elseif value == '0' or value:find('^%-?[1-9]%d*$') then
+elseif #value < 19 and value:find('^[1-9]%d*$') then
   allowed = value + 0 < limit + 0
 else
   -- Lua alone would also read '007', '5.0' and '1e3' as numbers, which INCR does not.
-  return {err = 'ERR the key holds a value that is not an integer'}
+  local call = redis.call
+  --include integer
+  if not pcall(get_integer, key) then
+    return {err = 'ERR the key holds a value that is not an integer'}
+  end
+  allowed = value + 0 < limit + 0
 end
 
 local opens = allowed and not value or value and try('PTTL', key) == -1

@@ -22,14 +22,6 @@ local function open_window(window)
   return option, expiry, expiry - (option == 'PX' and 0 or now_ms())
 end
 
-local function replay(receipt, start)
-  local fingerprint = start:match('^%S+ ')
-  if receipt:sub(1, #fingerprint) ~= fingerprint then
-    return {err = 'ERR this ID was already used with other arguments; use a new one for a new request'}
-  end
-  return receipt:find('^%S+ taken ') and 1 or {err = 'ERR this ID was refunded; take again with a new one'}
-end
-
 -- One MGET costs far less than three reads a step. It is out of date for a quota that an earlier step has charged.
 local stored = call('MGET', unpack(KEYS))
 local charged = {}
@@ -54,14 +46,16 @@ return serve(function(k, a)
     value, mark, receipt = unpack(call('MGET', key, mark_key, receipt_key))
   end
   if receipt then
-    return replay(receipt, start)
+    --include quota/replay
+    return replay(receipt, start:match('%S+'), 1) and 1
   elseif not now then
     -- The clock is read before any PTTL, so that their sum is never past a window's end.
     now = now_ms()
     new_mark = redis.sha1hex(text(now_us()) .. receipt_key):sub(1, 16)
   end
-  if value and value ~= '0' and not (value:find('^%-?[1-9]%d*$') and #value < 20) then
-    return {err = 'ERR the key holds a value that is not an integer'}
+  if value and not (#value < 19 and value:find('^[1-9]%d*$')) then
+    --include integer
+    get_integer(key)
   end
 
   local left = value and call('PTTL', key) or -1

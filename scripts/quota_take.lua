@@ -15,14 +15,10 @@
 --include clock
 --include integer
 --include window
---include receipt
 
-local function replay(kept)
-  if kept:sub(1, 6) ~= 'taken ' then
-    return {err = 'ERR this ID was refunded; take again with a new one'}
-  end
+local function reply_of(report)
   local reply = {1}
-  local charges = kept:gsub('^%S+ %S+', '')
+  local charges = report:gsub('^%S+ %S+', '')
   for limit, used, left in charges:gmatch(' %S+ %S+ (%S+) (%S+) (%S+)') do
     reply[#reply + 1] = limit
     reply[#reply + 1] = used
@@ -57,9 +53,10 @@ return serve(function(k, a, times, keys, args)
     quotas[i] = {key = KEYS[k + i], name = ARGV[at], limit = ARGV[at + 1], window = ARGV[at + 2], left = -1}
   end
 
-  local kept = receipt and recall(receipt, fingerprint)
+  local kept = receipt and call('GET', receipt)
   if kept then
-    return replay(kept)
+    --include quota/replay
+    return reply_of(replay(kept, fingerprint, cost_text))
   end
 
   -- The clock is read before any PTTL, so that their sum is never past a window's end.
@@ -104,13 +101,13 @@ return serve(function(k, a, times, keys, args)
   end
 
   if charged and receipt then
-    local parts = {'taken', cost_text}
+    local parts = {fingerprint, 'taken', cost_text}
     for i = 1, count do
       local quota = quotas[i]
       local mark = mark_window(mark_keys[i], quota, receipt, now)
-      parts[i + 2] = table.concat({quota.name, mark, quota.limit, quota.value or '0', text(quota.left)}, ' ')
+      parts[i + 3] = table.concat({quota.name, mark, quota.limit, quota.value or '0', text(quota.left)}, ' ')
     end
-    remember(receipt, fingerprint, receipt_ttl, table.concat(parts, ' '))
+    call('SET', receipt, table.concat(parts, ' '), 'PX', receipt_ttl)
   end
   return reply
 end)

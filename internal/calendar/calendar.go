@@ -1,4 +1,4 @@
-// Package calendar finds where minutes, hours, days, weeks and months begin in a time zone.
+// Package calendar finds where minutes, hours, days, weeks, months and years begin in a time zone.
 package calendar
 
 import (
@@ -20,12 +20,13 @@ const (
 	Day    Unit = "day"
 	Week   Unit = "week"
 	Month  Unit = "month"
+	Year   Unit = "year"
 )
 
 // ParseUnit reads a unit's name, in any case.
 func ParseUnit(text string) (Unit, bool) {
 	switch unit := Unit(strings.ToLower(text)); unit {
-	case Minute, Hour, Day, Week, Month:
+	case Minute, Hour, Day, Week, Month, Year:
 		return unit, true
 	}
 	return "", false
@@ -48,6 +49,31 @@ func LoadZone(name string) (*time.Location, error) {
 type Calendar struct {
 	Unit Unit
 	Zone *time.Location
+	// Anchor moves the start of months and years.
+	Anchor Anchor
+}
+
+// Anchor is the date on which a year begins, and whose day begins each month; in a
+// month that is too short, its last day stands in. The zero Anchor is January 1.
+type Anchor struct {
+	// Months and Days are counted from January 1.
+	Months, Days int
+}
+
+// ParseAnchor reads a date such as 2026-03-17, whose year does not matter.
+func ParseAnchor(text string) (Anchor, error) {
+	date, err := time.Parse(time.DateOnly, text)
+	if err != nil {
+		return Anchor{}, errors.New("must be a date such as 2026-03-17")
+	}
+	return Anchor{int(date.Month() - time.January), date.Day() - 1}, nil
+}
+
+// in returns the anchor's day in a month, which may lie outside the year.
+func (a Anchor) in(year int, month time.Month) time.Time {
+	first := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
+	length := first.AddDate(0, 1, -1).Day()
+	return first.AddDate(0, 0, min(a.Days, length-1))
 }
 
 // Period is the time from Start up to, and not including, End.
@@ -58,7 +84,7 @@ func (p Period) Holds(t time.Time) bool { return !t.Before(p.Start) && t.Before(
 
 // At returns the period that holds t.
 //
-// A day, week or month begins the first time that the wall clock reaches it, so
+// A day or a longer period begins the first time that the wall clock reaches it, so
 // a skipped midnight starts it at the jump and a repeated one at the first. A
 // minute or hour also begins where the clock jumps to another, or repeats its start.
 func (c Calendar) At(t time.Time) Period {
@@ -123,21 +149,30 @@ func wall(t time.Time) time.Time {
 
 func (c Calendar) floor(wall time.Time) time.Time {
 	year, month, day := wall.Date()
+	start := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
 	switch c.Unit {
 	case Week:
-		day -= (int(wall.Weekday()) + 6) % 7
+		start = start.AddDate(0, 0, -((int(wall.Weekday()) + 6) % 7))
 	case Month:
-		day = 1
+		start = c.Anchor.in(year, month)
+	case Year:
+		start = c.Anchor.in(year, time.January+time.Month(c.Anchor.Months))
 	}
-	return time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
+	if start.After(wall) {
+		return c.add(start, -1)
+	}
+	return start
 }
 
+// add moves the date on which a period begins by n periods.
 func (c Calendar) add(date time.Time, n int) time.Time {
 	switch c.Unit {
 	case Week:
 		return date.AddDate(0, 0, 7*n)
 	case Month:
-		return date.AddDate(0, n, 0)
+		return c.Anchor.in(date.Year(), date.Month()+time.Month(n))
+	case Year:
+		return c.Anchor.in(date.Year()+n, date.Month())
 	}
 	return date.AddDate(0, 0, n)
 }

@@ -33,7 +33,7 @@ func TestKnownPeriods(t *testing.T) {
 		}
 		zone, err := LoadZone(c.zone)
 		testredis.Must(t, err)
-		if got := (Calendar{c.unit, zone}).At(parse(c.at)); !same(got, Period{parse(c.start), parse(c.end)}) {
+		if got := (Calendar{Unit: c.unit, Zone: zone}).At(parse(c.at)); !same(got, Period{parse(c.start), parse(c.end)}) {
 			t.Errorf("%v: got %v", c, got)
 		}
 	}
@@ -48,7 +48,7 @@ func TestLabels(t *testing.T) {
 		Month: {"2026-12": true, "2026-13": false, "2026-12-01": false},
 	} {
 		for label, want := range labels {
-			if _, got := (Calendar{unit, time.UTC}).Find(label); got != want {
+			if _, got := (Calendar{Unit: unit, Zone: time.UTC}).Find(label); got != want {
 				t.Errorf("%s %q: found is %v", unit, label, got)
 			}
 		}
@@ -131,7 +131,7 @@ func checkAround(t *testing.T, change time.Time) {
 		step = 15 * time.Minute
 	}
 	for unit, reach := range map[Unit]time.Duration{Minute: 2 * time.Minute, Hour: 3 * time.Hour, Day: 50 * time.Hour, Week: 26 * time.Hour, Month: 26 * time.Hour} {
-		c, step := Calendar{unit, change.Location()}, min(step, reach/2)
+		c, step := Calendar{Unit: unit, Zone: change.Location()}, min(step, reach/2)
 		from, to := change.Add(-reach), change.Add(reach)
 		starts := walk(unit, from, to, step)
 		for _, at := range []time.Time{change.Add(-time.Millisecond), change, change.Add(step)} {

@@ -3,8 +3,10 @@
 -- Keys:   1 "<tag> <when, in microseconds since 1970> <units a microsecond>"
 -- Window: ms
 -- Tag:    "<mark or ->,<units charged>,<units given back>,<level>". The totals are since the level was last 0
-local bucket = {keys = 1}
-algorithms.bucket = bucket
+--
+-- quota.rate is that of the limit in force. quota.drain is the one at which the level falls: a lower limit
+-- slows only the units that are charged under it, or else what a high one allowed would take years to pass.
+local bucket = {keys = 1, tend = do_nothing}
 
 -- 36500 days, the longest duration.
 local MAX_WAIT = 3153600000000
@@ -28,27 +30,29 @@ function bucket.read(quota, stored)
   end
   -- A limit of 0 blocks takes, but what is in use must still pass.
   local rate = quota.limit == 0 and (last_rate or 1 / quota.span) or quota.limit / quota.span
+  local drain = rate
   if mark then
-    -- When the limit changed is not known, so the time since the last call counts at the faster rate.
+    -- When the limit changed is not known, so the time since the last write counts at the faster rate.
+    drain = rate > last_rate and rate or last_rate
     local since = quota.now - at
-    level = level - (since > 0 and since or 0) * (rate > last_rate and rate or last_rate)
+    level = level - (since > 0 and since or 0) * drain
   end
   if not mark or level <= 0 then
-    mark, charged, returned, level = '-', 0, '0', 0
+    mark, charged, returned, level, drain = '-', 0, '0', 0, rate
   end
   quota.mark = mark
   quota.charged = charged + 0
   quota.returned = returned
   quota.level = level
   quota.rate = rate
-  quota.last_rate = last_rate or false
+  quota.drain = drain
   quota.used = ceil(level)
   quota.running = level > 0
 end
 
 function bucket.wait(quota, most)
   -- Less than a microsecond is only the error of the division.
-  local wait = ceil((quota.level - most) / quota.rate / 1000 - 0.001)
+  local wait = ceil((quota.level - most) / quota.drain / 1000 - 0.001)
   return wait <= 0 and 0 or wait < MAX_WAIT and wait or MAX_WAIT
 end
 
@@ -58,19 +62,19 @@ local function save_level(quota)
     call('DEL', KEYS[quota.first])
     return nil
   end
-  if quota.stamped_rate ~= quota.rate then
-    quota.stamped_rate = quota.rate
-    quota.stamp = ' ' .. texts[quota.now] .. ' ' .. texts[quota.rate]
+  if quota.stamped_drain ~= quota.drain then
+    quota.stamped_drain = quota.drain
+    quota.stamp = ' ' .. texts[quota.now] .. ' ' .. texts[quota.drain]
   end
   local tag = quota.mark .. ',' .. texts[quota.charged] .. ',' .. quota.returned .. ',' .. texts[quota.level]
   call('SET', KEYS[quota.first], tag .. quota.stamp, 'PX', texts[bucket.wait(quota, 0) + 1])
   return tag
 end
 
-function bucket.tend(quota)
-  if quota.running and quota.rate ~= quota.last_rate then
-    save_level(quota)
-  end
+-- Returns the drain with more units: what is above the limit already keeps its time, and they add theirs.
+function bucket.drain_with(quota, units)
+  local above = quota.level - quota.limit
+  return above > 0 and (above + units) / (above / quota.drain + units / quota.rate) or quota.rate
 end
 
 function bucket.charge(quota, units, mark, _, held)
@@ -81,6 +85,9 @@ function bucket.charge(quota, units, mark, _, held)
   end
   if mark and quota.mark == '-' then
     quota.mark = mark
+  end
+  if quota.drain ~= quota.rate then
+    quota.drain = bucket.drain_with(quota, units)
   end
   quota.charged = quota.charged + units
   quota.level = quota.level + units

@@ -3,12 +3,13 @@
 -- Keys:   1 "<mark or -> <units used> <the window's end in ms since 1970>"
 -- Window: as for fixed
 -- Tag:    the mark
-local compact = {keys = 1}
-algorithms.compact = compact
+--
+-- Its key comes after as many of another algorithm's as are skipped.
+local compact = {keys = 1, skipped = 0, tend = do_nothing}
 
 function compact.read(quota, stored)
   quota.now = quota.now or now_ms()
-  local value = stored[quota.at]
+  local value = stored[quota.at + compact.skipped]
   local mark, used, ends
   if value then
     mark, used, ends = value:match('^(%S+) (%d+) (%d+)$')
@@ -31,9 +32,6 @@ function compact.wait(quota)
   return quota.running and quota.ends - quota.now or 0
 end
 
-function compact.tend()
-end
-
 function compact.charge(quota, units, mark)
   if mark and quota.mark == '-' then
     quota.mark = mark
@@ -41,7 +39,7 @@ function compact.charge(quota, units, mark)
   quota.used = quota.used + units
   quota.running = true
   -- Redis would drop a key whose PXAT has come, and so make a last-moment take free.
-  call('SET', KEYS[quota.first], quota.mark .. ' ' .. texts[quota.used] .. ' ' .. texts[quota.ends], 'PXAT', texts[quota.ends + 1000])
+  call('SET', KEYS[quota.first + compact.skipped], quota.mark .. ' ' .. texts[quota.used] .. ' ' .. texts[quota.ends], 'PXAT', texts[quota.ends + 1000])
   return quota.mark
 end
 

@@ -1,8 +1,10 @@
 -- The quotas of one subject, whatever their algorithms.
 --
--- Terms: "<name> <algorithm> <limit> <traits> <window>;" for each quota. The traits are "-" and
---        then any of: a adjustable, c counts calls, m per member, s shadow, r has the limit of the take's receipt.
--- Keys:  for each quota, those of its algorithm; if it is adjustable, then its override and its bonus
+-- Terms: ";<name> <algorithm> <place of its first key> <limit> -<traits> <window>" for each quota.
+--        A name ends in "@" if the quota counts by member, and in "@<word>:" if by another word.
+--        The traits are any of, in this order: a adjustable, c counts calls, s shadow, r has the limit of
+--        the take's receipt, v<where its value's hash starts among the call's>, b<ms of its block>.
+-- Keys:  for each quota, those of its algorithm; then its override and its bonus, if it is adjustable; then its block, if it has one
 --
 -- An algorithm has a number of keys, and these operations. Only read may fail.
 --   read(quota, stored)     sets quota.used, and quota.running if there is a count to reset
@@ -32,13 +34,36 @@ local texts = setmetatable({}, {__index = function(known, number)
   return written
 end})
 
-local algorithms = {}
---include quota/fixed
---include quota/zoned
---include quota/compact
---include quota/sliding
---include quota/bucket
+local function do_nothing()
+end
 
+-- Redis makes a script's functions anew for each call, so only the algorithms in use are defined.
+local function define(name)
+  if name == 'sliding' then
+    --include quota/sliding
+    return sliding
+  elseif name == 'bucket' then
+    --include quota/bucket
+    return bucket
+  elseif name == 'balance' then
+    --include quota/balance
+    return balance
+  elseif name == 'compact' then
+    --include quota/compact
+    return compact
+  elseif name:find('^either') then
+    --include quota/either
+    return either
+  end
+  --include quota/fixed
+  if name == 'fixed' then
+    return fixed
+  end
+  --include quota/zoned
+  return zoned
+end
+
+local algorithms = {}
 -- The steps of a merged call mostly have the same terms. They share the tables, which read fills afresh.
 local parsed = {}
 
@@ -48,25 +73,20 @@ local function quotas_of(terms)
     return quotas
   end
   quotas = {}
-  local at = 1
-  for name, algorithm, limit, traits, window in terms:gmatch('(%S+) (%a+) (%d+) (%S+) ([^;]*);') do
-    local quota = {
-      name = name, label = traits:find('s') and '~' .. name or name, algorithm = algorithms[algorithm], planned = limit + 0, planned_text = limit, window = window, at = at,
-      adjustable = traits:find('a'), calls = traits:find('c'), per_member = traits:find('m'), shadow = traits:find('s'),
-      recalls = traits:find('r'),
+  for name, algorithm, at, limit, adjustable, calls, shadow, recalls, by, block, window in
+    terms:gmatch(';(%S+) (%S+) (%d+) (%d+) %-(a?)(c?)(s?)(r?)v?(%d*)b?(%d*) ([^;]*)') do
+    algorithms[algorithm] = algorithms[algorithm] or define(algorithm)
+    quotas[#quotas + 1] = {
+      label = shadow == '' and name or '~' .. name, algorithm = algorithms[algorithm], at = at + 0, window = window,
+      planned_text = limit, limit_text = limit, limit = limit + 0,
+      adjustable = adjustable ~= '', calls = calls ~= '', shadow = shadow ~= '', recalls = recalls ~= '',
+      by = by ~= '' and by + 0, block = block ~= '' and block,
       -- Naming these gives the table room for its later fields, which saves growing it.
-      first = 0, limit = limit + 0, limit_text = limit, used = 0, balance = 0, bonus = 0, running = false,
+      first = 0, used = 0, balance = 0, bonus = 0, running = false, blocked = false,
     }
-    quotas[#quotas + 1] = quota
-    at = at + quota.algorithm.keys + (quota.adjustable and 2 or 0)
   end
   parsed[terms] = quotas
   return quotas
-end
-
-local function set_plan(quota, limit)
-  quota.planned_text, quota.limit_text = limit, limit
-  quota.planned, quota.limit = limit + 0, limit + 0
 end
 
 local function values_of(k, keys)
@@ -76,12 +96,21 @@ end
 local function adjust(quota, override, balance)
   quota.overridden = override
   quota.limit_text = override and get_integer(KEYS[quota.first + quota.algorithm.keys]) or quota.planned_text
-  quota.limit = override and quota.limit_text + 0 or quota.planned
+  quota.limit = quota.limit_text + 0
   quota.balance = balance and get_integer(KEYS[quota.first + quota.algorithm.keys + 1]) + 0 or 0
   quota.bonus = override == '0' and 0 or quota.balance
 end
 
--- stored has the values of the keys from KEYS[k + 1] on. quota.bonus is the part of quota.balance that may be spent.
+-- A block's key holds its length, so that one which a reload has shortened ends sooner.
+local function read_block(quota, k, stored)
+  local at = quota.at + quota.algorithm.keys + (quota.adjustable and 2 or 0)
+  quota.block_key = KEYS[k + at]
+  local left = stored[at] and call('PTTL', quota.block_key) - max(stored[at] - quota.block, 0)
+  quota.blocked = left and left >= 0 and left
+end
+
+-- stored has the values of the keys from KEYS[k + 1] on. quota.bonus is the part of quota.balance that may be spent,
+-- and quota.blocked the ms that are left of a block.
 -- Returns false for a shadow that cannot be read, since a shadow never causes an error.
 local function read(quota, k, stored, protected)
   if quota.shadow and not protected then
@@ -91,6 +120,9 @@ local function read(quota, k, stored, protected)
   quota.first = k + at
   if quota.adjustable then
     adjust(quota, stored[at + algorithm.keys], stored[at + algorithm.keys + 1])
+  end
+  if quota.block then
+    read_block(quota, k, stored)
   end
   algorithm.read(quota, stored)
   return true

@@ -4,7 +4,6 @@
 --         2 the window's mark, which is also the tag of its charges
 -- Window: as in lib/window.lua, or "" where none is to be opened
 local fixed = {keys = 2}
-algorithms.fixed = fixed
 
 -- A look-up is cheaper than checking a value again.
 local plain_counts = {}

@@ -1,25 +1,33 @@
 -- Counts units in slots of a twentieth of the window. A slot's units come back one window after its end.
 --
 -- Keys:   1 "<mark or -> <units in all slots> <newest slot>", then " <slot>" for the others, oldest first.
---           A slot is "<its end in ms since 1970>:<units>"
+--           A slot is "<its end in ms since 1970>:<units>". Last comes the time of the write, as " 0<ms>:0",
+--           which a sidecar that does not write it reads as an empty slot
 -- Window: ms
 -- Tag:    "<mark>,<the slot's end>"
 local sliding = {keys = 1}
-algorithms.sliding = sliding
 
 function sliding.read(quota, stored)
   if not quota.span then
     -- The clock stands still within a call, so these serve all its steps.
     quota.span = quota.window + 0
-    local width = max(math.floor(quota.span / 20), 1)
-    quota.horizon = now_ms() - quota.span
-    quota.current = now_ms() - now_ms() % width + width
+    local now = now_ms()
+    quota.width = max(math.floor(quota.span / 20), 1)
+    quota.horizon = now - quota.span
+    quota.current = now - now % quota.width + quota.width
+    quota.stamp = ' 0' .. texts[now] .. ':0'
   end
   local value = stored[quota.at]
   local mark, used, newest, units, older
   if value then
-    mark, used, newest, units, older = value:match('^(%S+) (%d+) (%d+):(%d+)(.*)$')
+    local written = value:find(' 0', -17, true)
+    mark, used, newest, units, older = value:sub(1, (written or 0) - 1):match('^(%S+) (%d+) (%d+):(%d+)(.*)$')
     newest = mark and newest + 0
+    local latest = mark and written and value:sub(written + 2, -3) + quota.width
+    if latest and latest < newest then
+      -- The slot is of a longer window. Its old end may later be another slot's, so no earlier tag holds.
+      mark, newest = '-', latest
+    end
   end
   if not mark or newest <= quota.horizon then
     mark, used, newest, units, older = '-', 0, 0, 0, ''
@@ -61,7 +69,7 @@ local function save_slots(quota)
     call('DEL', KEYS[quota.first])
     return
   end
-  local value = quota.mark .. ' ' .. texts[quota.used] .. ' ' .. texts[quota.newest] .. ':' .. texts[quota.newest_units] .. quota.older
+  local value = quota.mark .. ' ' .. texts[quota.used] .. ' ' .. texts[quota.newest] .. ':' .. texts[quota.newest_units] .. quota.older .. quota.stamp
   call('SET', KEYS[quota.first], value, 'PXAT', texts[quota.newest + quota.span])
 end
 

@@ -4,7 +4,6 @@
 --         3 when the latest window ends, in ms since 1970
 -- Window: "<least ms between the ends of two windows> <boundaries as in lib/window.lua>", or ""
 local zoned = {keys = 3, wait = fixed.wait, held = fixed.held, release = fixed.release}
-algorithms.zoned = zoned
 
 local function next_end(gap, boundaries, last_end)
   local now = now_ms()
