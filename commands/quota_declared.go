@@ -34,9 +34,8 @@ var (
 	sliding = &algorithm{"sliding", []string{slidingKind}, false}
 	bucket  = &algorithm{"bucket", []string{bucketKind}, false}
 	balance = &algorithm{"balance", []string{balanceKind}, false}
-
-	eitherFixed = &algorithm{"either-fixed", []string{"", markKind, compactKind}, true}
-	eitherZoned = &algorithm{"either-zoned", []string{"", markKind, endKind, compactKind}, true}
+	// zonedMember is how zoned is stored for a quota that counts by a word.
+	zonedMember = &algorithm{"zoned_member", []string{"", markKind, endKind, compactKind}, true}
 )
 
 // quota is a limit or a group of them. A take works on copies, which get its plan's limit and its zone.
@@ -75,15 +74,11 @@ func (r *rules) plain() bool {
 	return r.algorithm == fixed && r.parts == nil && !special
 }
 
-// storedAs is q's algorithm, or one that also finds the count which q had before a reload changed its zone.
-func (q *quota) storedAs() *algorithm {
-	switch {
-	case q.per == "" || q.window.calendar == nil:
-		return q.algorithm
-	case q.algorithm == zoned:
-		return eitherZoned
+func (r *rules) storedAs() *algorithm {
+	if r.algorithm == zoned && r.per != "" {
+		return zonedMember
 	}
-	return eitherFixed
+	return r.algorithm
 }
 
 // label names the quota in metrics.

@@ -12,16 +12,20 @@
 --include serve
 --include quota/take
 
-local quotas
+-- The steps of a run share its arguments, and what has been worked out from them.
+local run, cost, writes, hashes, fingerprint, receipt_ttl, quotas
 
 return serve(function(k, a, _, keys)
-  local cost = ARGV[a + 1] + 0
-  local writes = ARGV[a + 2] == 'take'
-  local hashes = ARGV[a + 3]
-  local fingerprint = ARGV[a + 4]
-  local receipt_ttl = ARGV[a + 5]
-  local terms = ARGV[a + 6]
-  quotas = terms == '=' and quotas or quotas_of(terms)
+  if a ~= run then
+    cost = ARGV[a + 1] + 0
+    writes = ARGV[a + 2] == 'take'
+    hashes = ARGV[a + 3]
+    fingerprint = ARGV[a + 4]
+    receipt_ttl = ARGV[a + 5]
+    local terms = ARGV[a + 6]
+    quotas = terms == '=' and quotas or quotas_of(terms)
+    run = a
+  end
   local receipt = fingerprint ~= '' and KEYS[k + keys]
 
   local stored = values_of(k, keys)

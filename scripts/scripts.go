@@ -65,9 +65,9 @@ func newScript(body string) *Script {
 	return &Script{body: body, sha: hex.EncodeToString(sum[:])}
 }
 
-// padded matches an operator with its spaces, or else a string, which keeps its
-// own. A string must not hold the quote that encloses it.
-var padded = regexp.MustCompile(`('[^']*'|"[^"]*")| ?([=,+]|~=) ?`)
+// padded matches an operator with its spaces, or else what keeps its own: a string, which
+// must not hold the quote that encloses it, or a digit before "..".
+var padded = regexp.MustCompile(`('[^']*'|"[^"]*"|\d \.\.)| ?([=,+<>*/%]|~=|\.\.) ?`)
 
 // assemble drops comment lines, indentation and the spaces around the commonest
 // operators, because Redis hashes the whole text each time that a call carries it.

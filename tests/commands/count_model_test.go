@@ -17,8 +17,6 @@ type count interface {
 	charge(s *share, units int64)
 	held(s *share) float64
 	release(s *share, units float64)
-	// tend is a write that charges nothing.
-	tend()
 }
 
 // share is one take's part of a count.
@@ -45,7 +43,6 @@ func (c *fixedCount) at(now time.Duration, _ int64) {
 }
 
 func (c *fixedCount) used() int64 { return c.units }
-func (c *fixedCount) tend()       {}
 
 func (c *fixedCount) charge(s *share, units int64) {
 	own := c.held(s) + float64(units)
@@ -72,7 +69,6 @@ type slidingCount struct {
 }
 
 func (c *slidingCount) at(now time.Duration, _ int64) { c.now = now }
-func (c *slidingCount) tend()                         {}
 
 func (c *slidingCount) used() (units int64) {
 	for back, n := range c.slots {
@@ -102,22 +98,29 @@ func (c *slidingCount) held(s *share) float64 {
 func (c *slidingCount) release(s *share, units float64) { c.slots[s.place] -= int64(units) }
 
 // bucketCount has the bucket as it was last written, and as the present command sees it.
-type bucketCount struct{ saved, seen bucket }
+type bucketCount struct {
+	saved, seen bucket
+	// limit is that of the present command.
+	limit float64
+}
 
 type bucket struct {
-	when                     time.Duration
-	limit                    int64
+	when time.Duration
+	// drain is how many units pass in a window.
+	drain                    float64
 	level, refilled, charged float64
 }
 
 func (c *bucketCount) at(now time.Duration, limit int64) {
 	b := c.saved
-	refill := min(float64(now-b.when)/float64(modelWindow)*float64(max(limit, b.limit)), b.level)
+	c.limit = float64(limit)
+	b.drain = max(b.drain, c.limit)
+	refill := min(float64(now-b.when)/float64(modelWindow)*b.drain, b.level)
 	b.level -= refill
 	b.refilled += refill
 	b.when = now
-	if limit > 0 {
-		b.limit = limit
+	if b.level <= 0 {
+		b.drain = max(c.limit, 1)
 	}
 	c.seen = b
 }
@@ -127,18 +130,24 @@ func (c *bucketCount) used() int64 { return int64(math.Ceil(c.seen.level)) }
 func (c *bucketCount) save() {
 	c.saved = c.seen
 	if c.seen.level <= 0 {
-		c.saved.limit = 0
+		c.saved.drain = 0
 	}
 }
 
-func (c *bucketCount) tend() {
-	if c.seen.level > 0 && c.seen.limit != c.saved.limit {
-		c.save()
+// slow puts new units under the present limit, while those above it keep their time.
+func (c *bucketCount) slow(units float64) {
+	switch above := c.seen.level - c.limit; {
+	case c.limit == 0:
+	case above <= 0:
+		c.seen.drain = c.limit
+	default:
+		c.seen.drain = (above + units) / (above/c.seen.drain + units/c.limit)
 	}
 }
 
 func (c *bucketCount) charge(s *share, units int64) {
 	held := c.held(s)
+	c.slow(float64(units))
 	c.seen.level += float64(units)
 	c.seen.charged += math.Ceil(held) + float64(units)
 	*s = share{own: held + float64(units), of: c, refilled: c.seen.refilled, charged: c.seen.charged}

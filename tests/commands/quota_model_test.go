@@ -125,11 +125,8 @@ func (m *accountModel) take(verb, id string) {
 	remaining := func() int64 { return max(limit-m.count.used(), 0) + m.spendable() }
 	allowed := cost <= remaining()
 	take := &modelTake{cost: cost, settled: -1}
-	if verb == "TAKE" {
-		if allowed {
-			m.charge(take, limit, cost)
-		}
-		m.count.tend()
+	if verb == "TAKE" && allowed {
+		m.charge(take, limit, cost)
 	}
 	take.reply = m.expect(fmt.Sprintf("[%s %d %d ...]", oneIf(allowed), limit, remaining()), verb, rest).String()
 	if allowed && id != "" {
@@ -214,8 +211,6 @@ func (m *accountModel) grant(id string) {
 func (m *accountModel) setOverride() {
 	m.override = draw[int64](m.t, -1, -1, 0, 4, 30)
 	m.expect("OK", "OVERRIDE", strings.Replace(itoa(m.override), "-1", "NONE", 1))
-	m.limit(planLimits["free"])
-	m.count.tend()
 }
 
 func (m *accountModel) step() {
@@ -386,11 +381,7 @@ func TestNoSpanOfASlidingWindowPassesItsLimit(t *testing.T) {
 func TestTheWaitsOfSmoothQuotas(t *testing.T) {
 	t.Parallel()
 	redis := newSteered(t, modelQuotas)
-	after := func(d time.Duration, transcript string) {
-		t.Helper()
-		redis.pass(d)
-		testredis.Play(t, redis.do, transcript)
-	}
+	after := redis.after
 	after(30*time.Minute, `
 		QUOTA.TAKE sliding s COST 4 => [1 10 6 0 73800000]
 		QUOTA.TAKE bucket s COST 10 => [1 10 0 0 72000000]

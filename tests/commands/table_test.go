@@ -36,7 +36,7 @@ func inMulti(c *testredis.Client) func(...string) testredis.Reply {
 }
 
 // lasting matches the keys that a caller asked to keep: counters, wallets, boards without periods, overrides and grants.
-var lasting = regexp.MustCompile(`(\}:(counter|wallet|board(#index|#places|#data)?)|#override|#bonus)$`)
+var lasting = regexp.MustCompile(`(\}:(counter|wallet|board(#index|#places|#data)?)|#override|#bonus|#balance)$`)
 
 func TestTable(t *testing.T) {
 	t.Parallel()

@@ -71,6 +71,9 @@ func (w *wait) run(room *Room) (last call.Call, err error) {
 	} else {
 		last, err = w.queue(ctx, room)
 	}
+	if due := w.Read(last.Reply).Due; due > 0 {
+		return last, w.sleepUntilDue(ctx, due)
+	}
 	mayHold := w.TTL > 0 && (last.Outcome == call.Unknown || w.Read(last.Reply).Fresh)
 	if err != nil || ctx.Err() == nil || !mayHold {
 		return last, err

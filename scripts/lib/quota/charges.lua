@@ -42,7 +42,7 @@ local function find_quota(charge, terms, hashes, k, stored)
   if quota.recalls then
     -- Other steps share the quota's table.
     local limit = charge.standing:match('%d+')
-    quota = setmetatable({planned_text = limit, limit_text = limit, limit = limit + 0}, {__index = quota})
+    quota = setmetatable({planned_text = limit, limit_text = limit, planned = limit + 0, limit = limit + 0}, {__index = quota})
   end
   return read(quota, k, stored) and quota
 end

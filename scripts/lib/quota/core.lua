@@ -24,13 +24,19 @@ local format, min, max, ceil = string.format, math.min, math.max, math.ceil
 -- '%d' takes a third of the time of '%.0f', but has only 32 bits where Redis has.
 local WHOLE = format('%d', 2 ^ 32) == '4294967296' and '%d' or '%.0f'
 
--- The steps of a merged call write much the same numbers.
+-- The steps of a merged call write much the same numbers. The embedded store's Lua would make an array as long
+-- as any key from 1 to 2 ^ 26, so the larger of those numbers are kept apart, under their negatives.
+local middling = {}
 local texts = setmetatable({}, {__index = function(known, number)
-  local written = format(number % 1 == 0 and number < 2 ^ 62 and WHOLE or '%.17g', number)
-  -- The embedded store's Lua would make an array as long as any number in between.
-  if number < 1024 or number > 2 ^ 26 then
-    known[number] = written
+  local key = number
+  if number >= 1024 and number <= 2 ^ 26 then
+    known, key = middling, -number
+    if known[key] then
+      return known[key]
+    end
   end
+  local written = format(number % 1 == 0 and number < 2 ^ 62 and WHOLE or '%.17g', number)
+  known[key] = written
   return written
 end})
 
@@ -51,9 +57,9 @@ local function define(name)
   elseif name == 'compact' then
     --include quota/compact
     return compact
-  elseif name:find('^either') then
-    --include quota/either
-    return either
+  elseif name == 'zoned_member' then
+    --include quota/zoned_member
+    return member
   end
   --include quota/fixed
   if name == 'fixed' then
@@ -63,7 +69,6 @@ local function define(name)
   return zoned
 end
 
-local algorithms = {}
 -- The steps of a merged call mostly have the same terms. They share the tables, which read fills afresh.
 local parsed = {}
 
@@ -75,14 +80,14 @@ local function quotas_of(terms)
   quotas = {}
   for name, algorithm, at, limit, adjustable, calls, shadow, recalls, by, block, window in
     terms:gmatch(';(%S+) (%S+) (%d+) (%d+) %-(a?)(c?)(s?)(r?)v?(%d*)b?(%d*) ([^;]*)') do
-    algorithms[algorithm] = algorithms[algorithm] or define(algorithm)
+    local planned = limit + 0
     quotas[#quotas + 1] = {
-      label = shadow == '' and name or '~' .. name, algorithm = algorithms[algorithm], at = at + 0, window = window,
-      planned_text = limit, limit_text = limit, limit = limit + 0,
+      label = shadow == '' and name or '~' .. name, algorithm = define(algorithm), at = at + 0, window = window,
+      planned_text = limit, limit_text = limit, planned = planned, limit = planned,
       adjustable = adjustable ~= '', calls = calls ~= '', shadow = shadow ~= '', recalls = recalls ~= '',
       by = by ~= '' and by + 0, block = block ~= '' and block,
       -- Naming these gives the table room for its later fields, which saves growing it.
-      first = 0, used = 0, balance = 0, bonus = 0, running = false, blocked = false,
+      first = 0, used = 0, balance = 0, bonus = 0, running = false,
     }
   end
   parsed[terms] = quotas
@@ -96,7 +101,7 @@ end
 local function adjust(quota, override, balance)
   quota.overridden = override
   quota.limit_text = override and get_integer(KEYS[quota.first + quota.algorithm.keys]) or quota.planned_text
-  quota.limit = quota.limit_text + 0
+  quota.limit = override and quota.limit_text + 0 or quota.planned
   quota.balance = balance and get_integer(KEYS[quota.first + quota.algorithm.keys + 1]) + 0 or 0
   quota.bonus = override == '0' and 0 or quota.balance
 end

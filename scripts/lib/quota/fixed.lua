@@ -77,4 +77,5 @@ end
 
 function fixed.release(quota, units)
   call('DECRBY', KEYS[quota.first], texts[units])
+  quota.used = quota.used - units
 end

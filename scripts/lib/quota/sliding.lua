@@ -1,8 +1,8 @@
 -- Counts units in slots of a twentieth of the window. A slot's units come back one window after its end.
 --
--- Keys:   1 "<mark or -> <units in all slots> <newest slot>", then " <slot>" for the others, oldest first.
---           A slot is "<its end in ms since 1970>:<units>". Last comes the time of the write, as " 0<ms>:0",
---           which a sidecar that does not write it reads as an empty slot
+-- Keys:   1 "<mark or -> <units in all slots> <newest slot> 0<lead>:0", then " <slot>" for the others, oldest first.
+--           A slot is "<its end in ms since 1970>:<units>". The lead is the ms from the last write to the newest
+--           slot's end. A sidecar that does not write it reads it as an empty slot that has passed
 -- Window: ms
 -- Tag:    "<mark>,<the slot's end>"
 local sliding = {keys = 1}
@@ -15,18 +15,20 @@ function sliding.read(quota, stored)
     quota.width = max(math.floor(quota.span / 20), 1)
     quota.horizon = now - quota.span
     quota.current = now - now % quota.width + quota.width
-    quota.stamp = ' 0' .. texts[now] .. ':0'
+    quota.stamp = ' 0' .. texts[quota.current - now] .. ':0'
   end
   local value = stored[quota.at]
-  local mark, used, newest, units, older
+  local mark, used, newest, units, lead, older
   if value then
-    local written = value:find(' 0', -17, true)
-    mark, used, newest, units, older = value:sub(1, (written or 0) - 1):match('^(%S+) (%d+) (%d+):(%d+)(.*)$')
-    newest = mark and newest + 0
-    local latest = mark and written and value:sub(written + 2, -3) + quota.width
-    if latest and latest < newest then
+    mark, used, newest, units, lead, older = value:match('^(%S+) (%d+) (%d+):(%d+) 0(%d+):0(.*)$')
+    if not mark then
+      mark, used, newest, units, older = value:match('^(%S+) (%d+) (%d+):(%d+)(.*)$')
+    end
+    -- Most often it is the current slot, and comparing is cheaper than reading a number.
+    newest = mark and (newest == texts[quota.current] and quota.current or newest + 0)
+    if lead and lead + 0 > quota.width then
       -- The slot is of a longer window. Its old end may later be another slot's, so no earlier tag holds.
-      mark, newest = '-', latest
+      mark, newest = '-', newest - lead + quota.width
     end
   end
   if not mark or newest <= quota.horizon then
@@ -69,7 +71,8 @@ local function save_slots(quota)
     call('DEL', KEYS[quota.first])
     return
   end
-  local value = quota.mark .. ' ' .. texts[quota.used] .. ' ' .. texts[quota.newest] .. ':' .. texts[quota.newest_units] .. quota.older .. quota.stamp
+  local lead = quota.newest == quota.current and quota.stamp or ' 0' .. texts[max(quota.newest - now_ms(), 0)] .. ':0'
+  local value = quota.mark .. ' ' .. texts[quota.used] .. ' ' .. texts[quota.newest] .. ':' .. texts[quota.newest_units] .. lead .. quota.older
   call('SET', KEYS[quota.first], value, 'PXAT', texts[quota.newest + quota.span])
 end
 

@@ -17,7 +17,7 @@ local words = {}
 local function add_row(n, quota, hashes, outcome, spent)
   local limit, used = quota.limit, quota.used
   local remaining = (used < 0 and (quota.algorithm.prepaid and -used or limit) or used < limit and limit - used or 0) + quota.bonus
-  words[n + 1] = quota.by and quota.label .. hashes:sub(quota.by, quota.by + 15) or quota.label
+  words[n + 1] = quota.by and quota.label .. (#hashes == 16 and hashes or hashes:sub(quota.by, quota.by + 15)) or quota.label
   words[n + 2] = outcome
   words[n + 3] = quota.limit_text
   words[n + 4] = texts[limit - (remaining < MAX_EXACT and remaining or MAX_EXACT) - spent]

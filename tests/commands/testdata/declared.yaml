@@ -11,6 +11,15 @@ quotas:
   llm: {all: [rpm, tpm, user-rpm, trial], on_unavailable: allow}
   coins: {limit: 5, window: 1h, plans: {pro: 8}, adjustable: true}
   local: {limit: 2, window: day, timezone: caller}
+  login-ip: {limit: 3, window: 1h, per: ip, adjustable: true}
+  login-user: {limit: 2, window: 1h, per: user, block: 5h}
+  login: {all: [login-ip, login-user]}
+  brief: {limit: 2, window: 5h, block: 1h, adjustable: true}
+  tried: {limit: 1, window: 1h, block: 5h, mode: shadow}
+  credits: {algorithm: balance}
+  seats: {algorithm: balance, per: user, counts: calls}
+  paid: {all: [rpm, credits, large, trial]}
+  billed: {limit: 3, window: year, anchor: caller}
 boards:
   - {match: "golf:*", order: asc, ties: shared}
   - {match: "race:*", order: asc, max_size: 3}
@@ -63,3 +72,18 @@ commands:
     args: [{name: name, type: id}, {name: shape, type: string}, {name: tokens, type: int}, {name: plan, type: string}, {name: user, type: id}]
     keys: ["{<name>}:counter"]
     takes: {quota: llm, subject: name, cost: tokens, plan: plan, member: user}
+  TEAM.LOGIN:
+    script: shape.lua
+    args: [{name: name, type: id}, {name: shape, type: string}, {name: address, type: string}, {name: user, type: id}]
+    keys: ["{<name>}:counter"]
+    takes: {quota: login, subject: name, by: {ip: address, User: user}}
+  TEAM.BUY:
+    script: shape.lua
+    args: [{name: name, type: id}, {name: shape, type: string}, {name: price, type: int}]
+    keys: ["{<name>}:counter"]
+    takes: {quota: credits, subject: name, cost: price}
+  TEAM.BILL:
+    script: shape.lua
+    args: [{name: name, type: id}, {name: shape, type: string}, {name: since, type: string}]
+    keys: ["{<name>}:counter"]
+    takes: {quota: billed, subject: name, anchor: since}
