@@ -32,7 +32,9 @@ quotas:                         # example
   spins: {limit: 5, window: day, timezone: Asia/Kolkata, adjustable: true}
   api-minute: {limit: 100, window: 1m, algorithm: sliding, counts: calls, plans: {pro: 1000}}
   api-user: {limit: 20, window: 1m, algorithm: bucket, per: member, mode: shadow}
-  api-month: {limit: 100000, window: month}
+  api-month: {limit: 100000, window: month, anchor: caller}
+  login: {limit: 5, window: 10m, per: user, block: 15m}
+  credits: {algorithm: balance}
   api: {all: [api-minute, api-user, api-month], on_unavailable: allow}
 
 boards:                         # example; the first match wins
@@ -101,7 +103,7 @@ commands:                       # example
       - {name: player, type: id}
       - {name: prize, type: int, min: 0, max: 1000000}
     keys: ["{<player>}:wallet"]
-    takes: {quota: spins, subject: player}   # cost, plan, member and tz may name args too
+    takes: {quota: spins, subject: player}   # cost, plan, member, by, tz and anchor may name args too
     # holds: {lock: ARG, token: ARG}          # runs only while that token holds that lock
 
 # users:                        # example; with any user, every client must authenticate

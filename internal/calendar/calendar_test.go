@@ -24,6 +24,7 @@ func TestKnownPeriods(t *testing.T) {
 		{"Asia/Kathmandu", Month, "2028-01-31T18:15+00:00", "2028-02-01T00:00+05:45", "2028-03-01T00:00+05:45"},
 		{"Europe/Berlin", Week, "2026-03-29T23:59+02:00", "2026-03-23T00:00+01:00", "2026-03-30T00:00+02:00"},
 		{"Europe/Berlin", Hour, "2026-10-25T02:30+02:00", "2026-10-25T02:00+02:00", "2026-10-25T02:00+01:00"},
+		{"Europe/Berlin", Year, "2026-12-31T23:30+00:00", "2027-01-01T00:00+01:00", "2028-01-01T00:00+01:00"},
 		{"Pacific/Apia", Day, "2011-12-29T12:00-10:00", "2011-12-29T00:00-10:00", "2011-12-31T00:00+14:00"},
 	} {
 		parse := func(text string) time.Time {
@@ -35,6 +36,29 @@ func TestKnownPeriods(t *testing.T) {
 		testredis.Must(t, err)
 		if got := (Calendar{Unit: c.unit, Zone: zone}).At(parse(c.at)); !same(got, Period{parse(c.start), parse(c.end)}) {
 			t.Errorf("%v: got %v", c, got)
+		}
+	}
+}
+
+func TestAnchoredPeriodsTurnOnTheirDayOrTheLast(t *testing.T) {
+	zone, err := LoadZone("America/Santiago")
+	testredis.Must(t, err)
+	for _, text := range []string{"2026-01-01", "2026-09-06", "2024-02-29", "2026-01-30", "2026-12-31"} {
+		anchor, err := ParseAnchor(text)
+		testredis.Must(t, err)
+		for _, unit := range []Unit{Month, Year} {
+			c := Calendar{Unit: unit, Zone: zone, Anchor: anchor}
+			noon := time.Date(2026, 1, 1, 12, 0, 0, 0, zone)
+			for before := c.At(noon.AddDate(0, 0, -1)); noon.Year() < 2030; noon = noon.AddDate(0, 0, 1) {
+				last := noon.AddDate(0, 0, 1).Day() == 1
+				onDay := noon.Day() == anchor.Days+1 || (last && noon.Day() <= anchor.Days)
+				turns := onDay && (unit == Month || int(noon.Month()) == anchor.Months+1)
+				period := c.At(noon)
+				if !period.Holds(noon) || period.Start.Equal(before.End) != turns || same(period, before) == turns {
+					t.Fatalf("%s from %s at %v: %v follows %v", unit, text, noon, period, before)
+				}
+				before = period
+			}
 		}
 	}
 }

@@ -60,6 +60,8 @@ func TestRefusedAtLoad(t *testing.T) {
 		{"MINE", id + `keys: ["{x}:a"], takes: {quota: spins, subject: p}`, "", "would not share a slot"},
 		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: api, subject: p}`, "", "not a declared quota"},
 		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: spins, subject: p, cost: p}`, "", "must name an arg of type int"},
+		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: spins, subject: p, by: {ip: q}}`, "", `takes.by.ip "q" must name an arg`},
+		{"MINE", id + `keys: ["{<p>}:a"], takes: {quota: spins, subject: p, member: p, by: {member: p}}`, "", "gives the member twice"},
 		{"MINE", id + `keys: ["{<p>}:a"], takes: {}`, "", "needs both quota and subject"},
 		{"MINE", id + `keys: ["{<p>}:a"], holds: {lock: p, token: t}`, "", "must name an arg of type string"},
 		{"MINE", `args: [{name: p, type: id}, {name: t, type: string}], keys: [k], holds: {lock: p, token: t}`, "", "would not share a slot"},
@@ -70,6 +72,7 @@ func TestRefusedAtLoad(t *testing.T) {
 	} {
 		refused("commands: {"+c.name+": {script: mine.lua, "+c.fields+"}}", c.lua, c.name, "mine.lua", c.cause)
 	}
+	refused("quotas: {q: {limit: 1, window: 1s, per: ip}}\ncommands: {MINE: {script: mine.lua, "+id+`keys: ["{<p>}:a"], takes: {quota: q, subject: p}}}`, "", "needs by: {ip: ARG}")
 	refused("commands: {MINE: {script: absent.lua, keys: [k]}}", "", "absent.lua", "no such file")
 }
 

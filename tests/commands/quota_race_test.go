@@ -1,7 +1,6 @@
 package commands_test
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -54,9 +53,7 @@ func guess(all crowd, c *testredis.Client, try func(do doFunc, args string) bool
 	if total != 5 {
 		return fmt.Errorf("%d guesses passed", total)
 	}
-	if next := c.Do(words("QUOTA.PEEK login " + site + " BY user asha BY ip 198.51.100.1")...); !next.Matches("[0 5 0 ~5h ~5h]") {
-		return errors.New("the account is not blocked: " + next.String())
-	}
+	c.Play("QUOTA.PEEK login " + site + " BY user asha BY ip 198.51.100.1 => [0 5 0 ~5h ~5h]")
 	return nil
 }
 

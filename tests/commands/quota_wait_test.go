@@ -108,7 +108,7 @@ func TestWaitersOfABucketAreServedInTurn(t *testing.T) {
 		id := large.Do("CLIENT", "ID").String()
 		large.Send(words("QUOTA.TAKE paced s COST 20 WAIT 21h")...)
 		awaitUsed("40")
-		c.Expect("[0 20 0 ~21h ~40h]", words("QUOTA.TAKE paced s WAIT 20h")...)
+		c.Play("QUOTA.TAKE paced s WAIT 20h => [0 20 0 ~21h ~40h]")
 		small.Send(words("QUOTA.TAKE paced s WAIT 22h")...)
 		awaitUsed("41")
 

@@ -37,6 +37,7 @@ var quotaKinds = feature{
 	tour: `
 		QUOTA.TAKE group a MEMBER m COST 3 PLAN unknown => [1 ...]
 		QUOTA.TAKE group lost-reply MEMBER m => [0 ... 0 0 -1]`,
+	checks:        checks{"later quota commands": versions.laterQuotaCommands},
 	checksWithout: checks{"settled refunds": versions.settledRefunds},
 }
 
@@ -185,4 +186,24 @@ func (v versions) settledRefunds(t *testing.T) {
 	released.Play(`
 		QUOTA.REFUND hourly bonus r => 0
 		GET {bonus}:quota:hourly => "10"`)
+}
+
+// laterQuotaCommands has the release meet what KEEP, QUOTA.CHARGE and a zone's copy leave, none of which it knows.
+func (v versions) laterQuotaCommands(t *testing.T) {
+	p := v.newPair(t, v.released, v.present)
+	released, present := p.dial(t, 0), p.dial(t, 1)
+	present.Play(`
+		QUOTA.TAKE sliding a COST 2 ID kept KEEP 6h => [1 10 8 ...]
+		QUOTA.CHARGE sliding a 3 ID charged => 3
+		QUOTA.TAKE member-zoned a MEMBER m COST 4 ID r => [1 10 6 ...]`)
+	released.Play(`
+		QUOTA.TAKE sliding a COST 2 ID kept => [1 10 8 ...]
+		QUOTA.TAKE sliding a ID charged => -ERR this ID was already used...
+		QUOTA.SETTLE sliding a kept 1 => -1
+		QUOTA.REFUND sliding a charged => 3
+		QUOTA.REFUND member-zoned a r MEMBER m => 4`)
+	present.Play(`
+		QUOTA.PEEK sliding a => [1 10 9 ...]
+		QUOTA.TAKE member-zoned a MEMBER m => [1 10 9 ...]`)
+	released.Play("QUOTA.PEEK member-zoned a MEMBER m => [1 10 9 ...]")
 }

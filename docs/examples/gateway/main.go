@@ -17,8 +17,14 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// estimate is the number of tokens that a request reserves before its true cost is known.
-const estimate = 800
+const (
+	// estimate is the number of tokens that a request reserves before its true cost is known.
+	estimate = 800
+	// longestRequest is how long a take can be settled.
+	longestRequest = "1h"
+	// tokenQuota is the enforced quota that counts tokens. The others count requests.
+	tokenQuota = "tpm"
+)
 
 type gateway struct{ gate *redis.Client }
 
@@ -37,13 +43,17 @@ func (g gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	plan := cmp.Or(r.Header.Get("X-Plan"), "free")
 	id := rand.Text()
 
-	take, err := g.gate.Do(r.Context(), "QUOTA.TAKE", "llm", org, "PLAN", plan, "MEMBER", user, "COST", estimate, "ID", id, "DETAIL").Slice()
+	take, err := g.gate.Do(r.Context(), "QUOTA.TAKE", "llm", org, "PLAN", plan, "MEMBER", user, "COST", estimate,
+		"ID", id, "KEEP", longestRequest, "DETAIL").Slice()
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	setRateLimit(w.Header(), take[5].([]any))
-	if take[0].(int64) == 0 {
+	allowed := take[0].(int64) == 1
+	for _, row := range take[5].([]any) {
+		describe(w.Header(), readLimit(row.([]any)), allowed)
+	}
+	if !allowed {
 		if retry := take[3].(int64); retry > 0 {
 			w.Header().Set("Retry-After", seconds(retry))
 		}
@@ -56,20 +66,42 @@ func (g gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx := context.WithoutCancel(r.Context())
 	err = g.gate.Do(ctx, "QUOTA.SETTLE", "llm", org, id, tokens, "PLAN", plan, "MEMBER", user).Err()
 	if err != nil {
-		log.Printf("request %s stays at its estimate: %v", id, err)
+		// There may be no take to settle, if it was let through unchecked.
+		err = g.gate.Do(ctx, "QUOTA.CHARGE", "llm", org, tokens, "ID", id, "PLAN", plan, "MEMBER", user).Err()
+	}
+	if err != nil {
+		log.Printf("request %s of %q may not be charged its %d tokens: %v", id, org, tokens, err)
 	}
 }
 
-// setRateLimit reads rows of name, allowed, limit, remaining, retry_after_ms and reset_ms.
-func setRateLimit(header http.Header, rows []any) {
-	for _, row := range rows {
-		field := row.([]any)
-		reset := field[5].(int64)
-		if reset < 0 { // Redis could not be asked.
-			continue
-		}
-		header.Add("RateLimit-Policy", fmt.Sprintf("%q;q=%d", field[0], field[2]))
-		header.Add("RateLimit", fmt.Sprintf("%q;r=%d;t=%s", field[0], field[3], seconds(reset)))
+// limit is one row of a take's DETAIL.
+type limit struct {
+	name                              string
+	size, remaining, retryMS, resetMS int64
+}
+
+func readLimit(row []any) limit {
+	return limit{row[0].(string), row[2].(int64), row[3].(int64), row[4].(int64), row[5].(int64)}
+}
+
+// describe adds a limit to the fields of the IETF's RateLimit draft.
+func describe(header http.Header, l limit, allowed bool) {
+	if l.resetMS < 0 { // Redis could not be asked.
+		return
+	}
+	if l.name == tokenQuota { // The draft has no unit for tokens, and a client would take them for requests.
+		header.Set("Token-Limit", strconv.FormatInt(l.size, 10))
+		header.Set("Token-Remaining", strconv.FormatInt(l.remaining, 10))
+		return
+	}
+	header.Add("RateLimit-Policy", fmt.Sprintf("%q;q=%d", l.name, l.size))
+	// Retry-After should not come before any t, so a denial shows only the limits that it has to wait for.
+	until := l.resetMS
+	if !allowed {
+		until = l.retryMS
+	}
+	if until > 0 {
+		header.Add("RateLimit", fmt.Sprintf("%q;r=%d;t=%s", l.name, l.remaining, seconds(until)))
 	}
 }
 

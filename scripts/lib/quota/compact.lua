@@ -4,7 +4,7 @@
 -- Window: as for fixed
 -- Tag:    the mark
 --
--- Its key comes after as many of another algorithm's as are skipped.
+-- For zoned_member.lua, it skips that one's other keys, and reads a value that ends in "=".
 local compact = {keys = 1, skipped = 0, tend = do_nothing}
 
 function compact.read(quota, stored)
@@ -12,7 +12,7 @@ function compact.read(quota, stored)
   local value = stored[quota.at + compact.skipped]
   local mark, used, ends
   if value then
-    mark, used, ends = value:match('^(%S+) (%d+) (%d+)$')
+    mark, used, ends = value:match('^(%S+) (%d+) (%d+)=?$')
     ends = mark and ends + 0
   end
   quota.running = mark and ends > quota.now

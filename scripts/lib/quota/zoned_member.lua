@@ -1,27 +1,30 @@
 -- A member's window in the caller's zone. Without that zone it would be compact, so it keeps a copy in that
--- form, and carries on from one that is ahead. A reload that adds or drops the zone then loses no count.
+-- form, and carries on a count that compact has written. A reload that adds or drops the zone then loses nothing.
 --
 -- Keys:   1 to 3 as for zoned
---         4 as for compact
+--         4 as for compact, with "=" at the end of a copy
 -- Window: as for zoned
 local zoned, compact = define('zoned'), define('compact')
 local member = {keys = zoned.keys + 1}
 compact.skipped = zoned.keys
 
 function member.read(quota, stored)
-  compact.read(quota, stored)
-  local copied = quota.running and quota.used
-  zoned.read(quota, stored)
-  quota.kept_by = zoned
-  if copied and (not quota.running or copied > quota.used) then
-    compact.read(quota, stored)
+  local value = stored[quota.at + zoned.keys]
+  if value and value:sub(-1) ~= '=' then
     quota.kept_by = compact
+    compact.read(quota, stored)
+    if quota.running then
+      return
+    end
   end
+  quota.kept_by = zoned
+  zoned.read(quota, stored)
 end
 
 local function copy(quota)
   if quota.kept_by == zoned then
-    compact.charge({first = quota.first, mark = quota.mark or '-', used = quota.used, ends = now_ms() + quota.left}, 0)
+    local ends = texts[now_ms() + quota.left]
+    call('SET', KEYS[quota.first + zoned.keys], (quota.mark or '-') .. ' ' .. texts[quota.used] .. ' ' .. ends .. '=', 'PXAT', ends)
   end
 end
 
