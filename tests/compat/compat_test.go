@@ -28,7 +28,12 @@ var releases = []struct {
 // meant lists the exported names of publicPackages that are new since the latest release, such as
 // "config.Quota.Burst". The next release freezes them for good, so prefer an internal package.
 var meant = []string{
+	"commands.Attempt.Due",
 	"commands.Attempt.Partial",
+	"config.Quota.Anchor",
+	"config.Quota.Block",
+	"config.Takes.Anchor",
+	"config.Takes.By",
 }
 
 // patient keeps a stall of a loaded machine from being taken for an outage.
