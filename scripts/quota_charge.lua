@@ -10,7 +10,8 @@
 --include quota/settle
 
 -- Charges the whole cost, whether it fits or not, and returns the rows of a report.
-local function overdraw(quotas, k, stored, cost, hashes, mark)
+local function overdraw(quotas, k, cost, hashes, mark)
+  local stored = values_on_demand(k)
   for _, quota in ipairs(quotas) do
     quota.known = read(quota, k, stored)
   end
@@ -25,7 +26,7 @@ local function overdraw(quotas, k, stored, cost, hashes, mark)
   return n > 0 and ' ' .. table.concat(words, ' ', 1, n) or ''
 end
 
-return serve(function(k, a, _, keys)
+return serve(function(k, a)
   local key = KEYS[k + 1]
   local hashes = ARGV[a + 1]
   local named = ARGV[a + 2]
@@ -37,7 +38,7 @@ return serve(function(k, a, _, keys)
   if not receipt then
     -- This reads the clock before any PTTL, so that their sum is never past a window's end.
     local mark = new_mark(key)
-    local rows = overdraw(quotas_of(named), k + 1, values_of(k + 1, keys - 1), cost + 0, hashes, mark)
+    local rows = overdraw(quotas_of(named), k + 1, cost + 0, hashes, mark)
     call('SET', key, '* taken ' .. cost .. rows .. ' settled:' .. cost .. ':0', 'PX', keep)
     return cost
   end

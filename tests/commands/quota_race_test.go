@@ -64,14 +64,15 @@ type payer struct {
 	relay   *testredis.Relay
 	random  *rand.Rand
 	subject string
-	// forgetful is the naive client, whose resends have new ids.
+	// forgetful is the naive client, which resends a charge under a new id.
 	forgetful     bool
 	balance, lost int64
 }
 
 // send returns an error reply only if the command is not to be resent.
 func (p *payer) send(resend bool, id, format string, args ...any) testredis.Reply {
-	if p.random.IntN(6) == 0 {
+	forgets := p.forgetful && strings.HasPrefix(format, "QUOTA.CHARGE")
+	if forgets || p.random.IntN(6) == 0 {
 		p.relay.CutReply(id)
 	}
 	command := words(fmt.Sprintf(format, append([]any{p.subject, id}, args...)...))
@@ -85,7 +86,7 @@ func (p *payer) send(resend bool, id, format string, args ...any) testredis.Repl
 			return reply
 		}
 		p.lost++
-		if p.forgetful && command[len(command)-1] == id {
+		if forgets {
 			command[len(command)-1] = freshID()
 		}
 	}

@@ -14,6 +14,13 @@ local function lacking(label, cause)
   error({err = 'ERR this take charged the quota ' .. label:match('[^~@]+') .. ', ' .. cause .. '; nothing was changed'})
 end
 
+-- Stands for values_of in a call that names many keys, and reads few.
+local function values_on_demand(k)
+  return setmetatable({}, {__index = function(_, at)
+    return call('GET', KEYS[k + at])
+  end})
+end
+
 -- Says what a call must give to reach the count that a label names.
 local function needs(label)
   local word = label:match('@(.*):')
@@ -49,10 +56,7 @@ end
 
 -- Returns a charge for each row. One that is still to be reckoned with has its quota, and what is held of it.
 local function charges_of(rows, cost, terms, hashes, k)
-  -- A refund names many keys, and reads few.
-  local stored = setmetatable({}, {__index = function(_, at)
-    return call('GET', KEYS[k + at])
-  end})
+  local stored = values_on_demand(k)
   local charges = {}
   for label, word, standing in rows:gmatch(' (%S+) (%S+)( %S+ %S+ %S+)') do
     local tag, own, bonus = word:match('^(.*)/(.*)/(.*)$')
