@@ -38,6 +38,7 @@ return serve(function(k, a, _, keys)
   local due = 0
   if not weigh(quotas, k, values_of(k, keys), cost) then
     local quota = enforced(quotas)
+    quota.reserves = true
     due = due_in(quota)
     if not due or due > longest then
       return {'0', (decline(quotas, cost, hashes, true))}

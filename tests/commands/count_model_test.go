@@ -134,14 +134,14 @@ func (c *bucketCount) save() {
 	}
 }
 
-// slow puts new units under the present limit, while those above it keep their time.
+// slow puts new units under the present limit, while a level above it keeps its time.
 func (c *bucketCount) slow(units float64) {
-	switch above := c.seen.level - c.limit; {
+	switch level := c.seen.level; {
 	case c.limit == 0:
-	case above <= 0:
+	case level <= c.limit:
 		c.seen.drain = c.limit
 	default:
-		c.seen.drain = (above + units) / (above/c.seen.drain + units/c.limit)
+		c.seen.drain = (level + units) / (level/c.seen.drain + units/c.limit)
 	}
 }
 

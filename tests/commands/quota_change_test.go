@@ -21,7 +21,7 @@ func TestADowngradeLocksNobodyOut(t *testing.T) {
 		QUOTA.TAKE q lent COST 50000 ID r => [1 100000 50000 0 43200000]
 		QUOTA.OVERRIDE q lent NONE => OK
 		QUOTA.SETTLE q lent r 50001 PLAN free => 1
-		QUOTA.TAKE q lent => [0 100 0 43978483 44065730]`)
+		QUOTA.TAKE q lent => [0 100 0 43976757 44064000]`)
 	stored := redis.redis.Do("GET", "{s}:quota:q#bucket").String()
 	redis.after(time.Hour, "QUOTA.TAKE q s => [0 100 0 39514465 39600000]")
 	redis.redis.Expect(stored, "GET", "{s}:quota:q#bucket")

@@ -71,10 +71,14 @@ local function save_level(quota)
   return tag
 end
 
--- Returns the drain with more units: what is above the limit already keeps its time, and they add theirs.
+-- Returns the drain with more units. A level that is above the limit keeps its time, and they add theirs at
+-- the rate in force. That is the time to 0, but for a reservation the time to the limit, when it is due.
 function bucket.drain_with(quota, units)
-  local above = quota.level - quota.limit
-  return above > 0 and (above + units) / (above / quota.drain + units / quota.rate) or quota.rate
+  if quota.level <= quota.limit then
+    return quota.rate
+  end
+  local kept = quota.level - (quota.reserves and quota.limit or 0)
+  return (kept + units) / (kept / quota.drain + units / quota.rate)
 end
 
 function bucket.charge(quota, units, mark, _, held)
