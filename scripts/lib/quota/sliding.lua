@@ -1,25 +1,35 @@
 -- Counts units in slots of a twentieth of the window. A slot's units come back one window after its end.
 --
--- Keys:   1 "<mark or -> <units in all slots> <newest slot>", then " <slot>" for the others, oldest first.
---           A slot is "<its end in ms since 1970>:<units>"
+-- Keys:   1 "<mark or -> <units in all slots> <newest slot> 0<lead>:0", then " <slot>" for the others, oldest first.
+--           A slot is "<its end in ms since 1970>:<units>". The lead is the ms from the last write to the newest
+--           slot's end. A sidecar that does not write it reads it as an empty slot that has passed
 -- Window: ms
 -- Tag:    "<mark>,<the slot's end>"
 local sliding = {keys = 1}
-algorithms.sliding = sliding
 
 function sliding.read(quota, stored)
   if not quota.span then
     -- The clock stands still within a call, so these serve all its steps.
     quota.span = quota.window + 0
-    local width = max(math.floor(quota.span / 20), 1)
-    quota.horizon = now_ms() - quota.span
-    quota.current = now_ms() - now_ms() % width + width
+    local now = now_ms()
+    quota.width = max(math.floor(quota.span / 20), 1)
+    quota.horizon = now - quota.span
+    quota.current = now - now % quota.width + quota.width
+    quota.stamp = ' 0' .. texts[quota.current - now] .. ':0'
   end
   local value = stored[quota.at]
-  local mark, used, newest, units, older
+  local mark, used, newest, units, lead, older
   if value then
-    mark, used, newest, units, older = value:match('^(%S+) (%d+) (%d+):(%d+)(.*)$')
-    newest = mark and newest + 0
+    mark, used, newest, units, lead, older = value:match('^(%S+) (%d+) (%d+):(%d+) 0(%d+):0(.*)$')
+    if not mark then
+      mark, used, newest, units, older = value:match('^(%S+) (%d+) (%d+):(%d+)(.*)$')
+    end
+    -- Most often it is the current slot, and comparing is cheaper than reading a number.
+    newest = mark and (newest == texts[quota.current] and quota.current or newest + 0)
+    if lead and lead + 0 > quota.width then
+      -- The slot is of a longer window. Its old end may later be another slot's, so no earlier tag holds.
+      mark, newest = '-', newest - lead + quota.width
+    end
   end
   if not mark or newest <= quota.horizon then
     mark, used, newest, units, older = '-', 0, 0, 0, ''
@@ -61,7 +71,8 @@ local function save_slots(quota)
     call('DEL', KEYS[quota.first])
     return
   end
-  local value = quota.mark .. ' ' .. texts[quota.used] .. ' ' .. texts[quota.newest] .. ':' .. texts[quota.newest_units] .. quota.older
+  local lead = quota.newest == quota.current and quota.stamp or ' 0' .. texts[max(quota.newest - now_ms(), 0)] .. ':0'
+  local value = quota.mark .. ' ' .. texts[quota.used] .. ' ' .. texts[quota.newest] .. ':' .. texts[quota.newest_units] .. lead .. quota.older
   call('SET', KEYS[quota.first], value, 'PXAT', texts[quota.newest + quota.span])
 end
 
