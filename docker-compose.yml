@@ -1,7 +1,7 @@
 # For one machine: nothing here has a password, so ports are published on loopback only.
 #
 #   docker compose up                        the sidecar on 6380, its status page on 9380
-#   docker compose --profile cluster up      also a second one, before a cluster, on 6381 and 9381
+#   docker compose --profile cluster up      also a second one, before a cluster, on 6381, 7001-7003 and 9381
 #   docker compose --profile monitoring up   also Prometheus on 9090 and Grafana on 3000
 
 x-sidecar: &sidecar
@@ -44,8 +44,8 @@ services:
   atomgate-cluster:
     <<: *sidecar
     profiles: [cluster]
-    command: [--config, /etc/atomgate/atomgate.yaml, --allow-anonymous, --upstream, "redis://shard-1:6379"]
-    ports: ["127.0.0.1:6381:6380", "127.0.0.1:9381:9380"]
+    command: [--config, /etc/atomgate/cluster.yaml, --allow-anonymous]
+    ports: ["127.0.0.1:6381:6380", "127.0.0.1:7001:7001", "127.0.0.1:7002:7002", "127.0.0.1:7003:7003", "127.0.0.1:9381:9380"]
     depends_on:
       cluster-create: {condition: service_completed_successfully}
 

@@ -17,6 +17,8 @@ type Config struct {
 	StatusPage *bool              `yaml:"status_page"`
 	DropIn     bool               `yaml:"drop_in"`
 	Announce   string             `yaml:"announce"`
+	ShardPorts string             `yaml:"shard_ports"`
+	ReusePort  bool               `yaml:"reuse_port"`
 	TLS        TLS                `yaml:"tls"`
 	Upstream   Upstream           `yaml:"upstream"`
 	Quotas     map[string]Quota   `yaml:"quotas"`
@@ -230,6 +232,7 @@ type Limits struct {
 	MaxRequest      Size     `yaml:"max_request"`
 	MaxClientOutput Size     `yaml:"max_client_output"`
 	Drain           Duration `yaml:"drain"`
+	DrainDelay      Delay    `yaml:"drain_delay"`
 	// Memory is 0 if it is to come from the environment.
 	Memory Size `yaml:"memory"`
 }

@@ -7,6 +7,8 @@ admin: 127.0.0.1:9380           # /metrics, /healthz, /readyz and the status pag
 # status_page: true             # by default, only when admin is on loopback
 drop_in: false                  # for applications that do not know of the sidecar
 # announce: 127.0.0.1:6380      # the address that cluster clients are told; by default the one they used
+# shard_ports: 7001-7016        # with drop_in before a cluster: a port for each master
+reuse_port: false               # true lets a new sidecar start on these ports before this one stops
 # tls:
 #   cert: server.crt
 #   key: server.key
@@ -120,4 +122,5 @@ limits:
   max_request: 64MiB            # one command, or one transaction
   max_client_output: 256MiB     # replies that a client has not read
   # memory: 400MiB              # the whole process; by default GOMEMLIMIT, or 80% of the container's limit
+  drain_delay: 0s               # how long all is still served after SIGTERM, before the drain
   drain: 5s                     # how long a shutdown waits for accepted commands

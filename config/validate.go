@@ -68,6 +68,7 @@ func IsLocal(addr string) bool {
 func (c *Config) validate() error {
 	var p problems
 	c.validateNetwork(&p)
+	c.validatePorts(&p)
 	c.validateUpstream(&p)
 	c.validateQuotas(&p)
 	c.validateBoards(&p)
@@ -112,6 +113,26 @@ func (c *Config) validateNetwork(p *problems) {
 	halfPair := (c.TLS.Cert == "") != (c.TLS.Key == "")
 	onlyClientCA := c.TLS.ClientCA != "" && c.TLS.Cert == ""
 	p.addIf(halfPair || onlyClientCA, "tls", "needs both cert and key")
+}
+
+func (c *Config) validatePorts(p *problems) {
+	const key, needsTCP = "shard_ports", "needs a listen of the form HOST:PORT"
+	onSocket := strings.HasPrefix(c.Listen, "unix:")
+	p.addIf(c.ReusePort && onSocket, "reuse_port", needsTCP)
+	p.addIf(c.ReusePort && c.Admin == c.Listen && !strings.HasSuffix(c.Listen, ":0"), "admin", "must differ from listen")
+	ports, err := units.ParsePorts(c.ShardPorts)
+	p.addIf(err != nil, key, fmt.Sprintf("%q %v", c.ShardPorts, err))
+	if ports.Count == 0 {
+		return
+	}
+	p.addIf(onSocket, key, needsTCP)
+	p.addIf(!c.DropIn, key, "needs drop_in")
+	p.addIf(c.Upstream.URL == Embedded || c.Upstream.Sentinel.Master != "", key, "needs an upstream that is a cluster")
+	for _, addr := range []string{c.Listen, c.Admin} {
+		_, port, _ := net.SplitHostPort(addr)
+		n, _ := strconv.Atoi(port)
+		p.addIf(ports.Has(n), key, "must leave out the port of "+addr)
+	}
 }
 
 func (c *Config) validateUpstream(p *problems) {

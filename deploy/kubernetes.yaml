@@ -8,6 +8,7 @@ data:
   atomgate.yaml: |
     listen: 127.0.0.1:6380   # only this pod can connect
     admin: 0.0.0.0:9380      # for probes and Prometheus; no status page off loopback
+    # For cluster clients, add drop_in: true and shard_ports: 7001-7016, and point them at port 7001.
     upstream:
       url: redis://redis:6379
     quotas:
@@ -15,6 +16,7 @@ data:
     limits:
       # limits.memory is 80% of the limit below, and one request may go past it.
       max_request: 16MiB
+      # If atomgate is moved to containers, it is stopped with the application: then add drain_delay: 20s.
 ---
 apiVersion: apps/v1
 kind: Deployment

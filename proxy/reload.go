@@ -88,6 +88,8 @@ func reread(running *config.Config) (*settings, error) {
 		changed bool
 	}{
 		{"listen", cfg.Listen != running.Listen},
+		{"shard_ports", cfg.ShardPorts != running.ShardPorts},
+		{"reuse_port", cfg.ReusePort != running.ReusePort},
 		{"admin", cfg.Admin != running.Admin},
 		{"tls (on or off)", (cfg.TLS.Cert == "") != (running.TLS.Cert == "")},
 		{"upstream", !reflect.DeepEqual(cfg.Upstream, running.Upstream)},

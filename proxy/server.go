@@ -32,9 +32,6 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/waiters"
 )
 
-// lastWords is how long clients get to take their errors once the drain's time is up.
-const lastWords = time.Second
-
 // Server is a running sidecar.
 type Server struct {
 	services conn.Services
@@ -54,10 +51,13 @@ type Server struct {
 	// trusted is upstream.ca as it was at the start.
 	trusted fingerprint
 
-	listener  *listener
+	ports     ports
+	clients   *clients
 	admin     *http.Server
-	adminAddr string
+	adminPort socket.Listener
 
+	// leaving is set when a shutdown begins, which may be before its drain.
+	leaving atomic.Bool
 	// drain ends services.Draining, and expire services.Expired.
 	drain, expire context.CancelFunc
 	shutdown      sync.Once
@@ -71,40 +71,40 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	clients, err := listen(cfg.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("cannot listen for clients (set another address with --listen): %w", err)
+	s := &Server{lastRead: seen, trusted: digest(upstreamCA(cfg))}
+	if s.ports, err = openPorts(cfg); err != nil {
+		return nil, err
 	}
-	var adminListener net.Listener
 	if cfg.Admin != config.AdminOff {
-		if adminListener, err = net.Listen("tcp", cfg.Admin); err != nil {
-			_ = clients.Close()
+		if s.adminPort, err = socket.Listen(cfg.Admin, cfg.ReusePort); err != nil {
+			s.ports.close()
 			return nil, fmt.Errorf("cannot listen for metrics (set another address with --admin, or --admin off): %w", err)
 		}
 	}
 
-	s := &Server{lastRead: seen, trusted: digest(upstreamCA(cfg))}
 	s.startServices(settings, log)
 	s.warnOfClients(cfg)
 	s.warnOfCommands(settings)
 	s.apply(settings)
 	room := waiters.NewRoom(s.services.Upstream, s.services.Metrics)
-	s.listener = newListener(clients, s, room)
+	s.clients = newClients(s, room)
 	s.services.Metrics.ReportReady(func() bool { return s.ready() == nil })
 
 	// Health checks must not wait for a Redis that hangs.
-	if adminListener != nil {
-		s.serveAdmin(adminListener)
+	if s.adminPort != nil {
+		s.serveAdmin()
 	}
 	s.services.Upstream.Start(commands.Natives(), strings.Replace(cfg.Keys.Layout.Spins, "<id>", "atomgate", 1))
 	s.tasks.Go(func() { room.Listen(s.services.Draining) })
 	s.tasks.Go(func() { room.Poll(s.services.Draining) })
 	s.tasks.Go(func() { s.services.Fleet.Run(s.services.Expired) })
-	s.tasks.Go(s.listener.serve)
+	for _, p := range s.ports {
+		s.tasks.Go(func() { p.serve(s.clients, log) })
+	}
 	if cfg.Source.File != "" {
 		s.tasks.Go(s.watchFiles)
 	}
-	log.Info("atomgate is listening", "listen", s.Addr(), "admin", s.adminAddr, "audit", cfg.Auditing(), "drop_in", cfg.DropIn,
+	log.Info("atomgate is listening", "listen", s.Addr(), "admin", s.AdminAddr(), "audit", cfg.Auditing(), "drop_in", cfg.DropIn,
 		"memory", s.memoryLimit, "version", version.String())
 	if cfg.Auditing() && !cfg.DropIn {
 		log.Info("for an application that does not know of the sidecar, add --drop-in: failures then look like Redis's own, and cluster clients can connect")
@@ -124,6 +124,7 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 	}
 	s.buffers = memory.New(s.memoryLimit)
 	s.descriptors = socket.NewDescriptors()
+	s.descriptors.Add(int64(len(s.ports) - 1))
 	m := metrics.New(version.String())
 	m.ReportMemory(s.memoryLimit, s.buffers.Used)
 	s.services = conn.Services{
@@ -137,19 +138,18 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 	s.services.Expired, s.expire = context.WithCancel(context.Background())
 }
 
-func (s *Server) serveAdmin(listener net.Listener) {
-	s.adminAddr = listener.Addr().String()
+func (s *Server) serveAdmin() {
 	s.admin = &http.Server{
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		Handler: admin.Handler(admin.Sidecar{
-			Config: func() *config.Config { return s.snapshot.Load().Config }, Ready: s.ready, Refused: s.refused, Clients: s.listener.count,
+			Config: func() *config.Config { return s.snapshot.Load().Config }, Ready: s.ready, Refused: s.refused, Clients: s.clients.count,
 			Upstream: s.services.Upstream, Metrics: s.services.Metrics, Budget: s.services.Budget,
 			Findings: func() []finding.Finding { return s.snapshot.Load().Rules.Review(s.services.Report.Findings()) },
 			Fleet:    s.services.Fleet, Keys: s.services.Keys,
 		}),
 	}
 	s.tasks.Go(func() {
-		if err := s.admin.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.admin.Serve(s.adminPort); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 			s.services.Log.Error("the admin listener failed", "cause", err)
 		}
 	})
@@ -157,52 +157,27 @@ func (s *Server) serveAdmin(listener net.Listener) {
 
 // Addr returns where clients connect: HOST:PORT, or unix:PATH.
 func (s *Server) Addr() string {
-	if addr := s.listener.Addr(); addr.Network() == "unix" {
+	addr := s.ports[0].Addr()
+	if addr.Network() == "unix" {
 		return "unix:" + addr.String()
 	}
-	return s.listener.Addr().String()
+	return addr.String()
 }
 
 // MemoryLimit returns limits.memory, or its default. A program that is only a sidecar should pass it to debug.SetMemoryLimit.
 func (s *Server) MemoryLimit() int64 { return s.memoryLimit }
 
 // AdminAddr returns the HOST:PORT of the admin listener, or "" if it is off.
-func (s *Server) AdminAddr() string { return s.adminAddr }
+func (s *Server) AdminAddr() string {
+	if s.adminPort == nil {
+		return ""
+	}
+	return s.adminPort.Addr().String()
+}
 
 func (s *Server) ready() error {
-	if s.services.Draining.Err() != nil {
+	if s.leaving.Load() {
 		return errors.New("shutting down")
 	}
 	return s.services.Upstream.Ready()
-}
-
-// Shutdown stops accepting, answers the commands already received, and returns
-// when nothing of s is left running. Commands that outlast limits.drain are cut off.
-func (s *Server) Shutdown() {
-	s.shutdown.Do(func() {
-		s.drain()
-		gone := s.listener.stop()
-		limit := time.Duration(s.snapshot.Load().Config.Limits.Drain)
-		s.services.Log.Info("atomgate is shutting down", "drain", limit)
-		select {
-		case <-gone:
-		case <-time.After(limit):
-			s.services.Log.Warn("limits.drain has passed; cutting off the remaining clients", "clients", s.listener.count())
-			s.expire()
-			s.services.Upstream.Interrupt()
-			cut := time.AfterFunc(lastWords, s.listener.cut)
-			<-gone
-			cut.Stop()
-		}
-		s.expire()
-		if s.admin != nil {
-			_ = s.admin.Close()
-		}
-		s.tasks.Wait()
-		s.services.Upstream.Close()
-		if s.store != nil {
-			s.store.Close()
-		}
-		s.services.Log.Info("atomgate has stopped")
-	})
 }

@@ -1,4 +1,4 @@
-# The config of the sidecars in docker-compose.yml. config/example.yaml has every setting.
+# The config of the first sidecar in docker-compose.yml. config/example.yaml has every setting.
 
 # A published port reaches the container's own address, not its loopback.
 listen: 0.0.0.0:6380

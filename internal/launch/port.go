@@ -30,12 +30,30 @@ type Port struct {
 
 // ReservePort claims a port on which nothing listens.
 func ReservePort() (*Port, error) {
-	var err error
+	ports, err := ReservePorts(1)
+	if err != nil {
+		return nil, err
+	}
+	return ports[0], nil
+}
+
+// ReservePorts claims ports in a row.
+func ReservePorts(count int) (ports []*Port, err error) {
 	for range 200 {
-		var p *Port
-		if p, err = reserve(firstPort + rand.IntN(portCount)); err == nil {
-			return p, nil
+		first := firstPort + rand.IntN(portCount-count)
+		for err = nil; err == nil && len(ports) < count; {
+			var p *Port
+			if p, err = reserve(first + len(ports)); err == nil {
+				ports = append(ports, p)
+			}
 		}
+		if err == nil {
+			return ports, nil
+		}
+		for _, p := range ports {
+			p.Release()
+		}
+		ports = nil
 	}
 	return nil, fmt.Errorf("no free loopback port: %w", err)
 }

@@ -120,6 +120,18 @@ func FreeAddr(t testing.TB) string {
 	return port.Addr()
 }
 
+// FreePorts is FreeAddr for ports in a row, which it also gives as shard_ports takes them.
+func FreePorts(t testing.TB, count int) (setting string, addrs []string) {
+	t.Helper()
+	ports, err := launch.ReservePorts(count)
+	Must(t, err)
+	for _, port := range ports {
+		t.Cleanup(port.Release)
+		addrs = append(addrs, port.Addr())
+	}
+	return strconv.Itoa(ports[0].Number()) + "-" + strconv.Itoa(ports[count-1].Number()), addrs
+}
+
 // Must ends the test if err is not nil.
 func Must(t testing.TB, err error) {
 	t.Helper()

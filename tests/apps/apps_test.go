@@ -5,6 +5,7 @@
 // and APP_PORT on its library's defaults, and answers each line of its input with "ok VALUE" or "error TEXT":
 //
 //	job KEY    does some work, which increments KEY
+//	begin KEY  starts a job, and answers without waiting for it
 //	read KEY   reads KEY through its client-side cache
 //	own ID     sends some of the sidecar's own commands, and gives their replies
 package apps

@@ -30,6 +30,9 @@ var releases = []struct {
 var meant = []string{
 	"commands.Attempt.Due",
 	"commands.Attempt.Partial",
+	"config.Config.ReusePort",
+	"config.Config.ShardPorts",
+	"config.Limits.DrainDelay",
 	"config.Quota.Anchor",
 	"config.Quota.Block",
 	"config.Takes.Anchor",

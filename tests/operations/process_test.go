@@ -36,6 +36,7 @@ func TestBinary(t *testing.T) {
 		"SIGHUP": b.sighup, "SIGTERM under load": b.sigtermUnderLoad, "SIGTERM with stalled Redis": b.sigtermStalled,
 		"second interrupt": b.secondInterrupt, "closed log": b.closedLog, "piped config": b.pipedConfig,
 		"moved listeners": b.movedListeners, "symlink swap": b.symlinkSwap, "replies in flight": b.repliesInFlight,
+		"replacement": b.replacement, "drain delay": b.drainDelay,
 	} {
 		t.Run(name, test)
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
 	"github.com/atomgate/atomgate/proxy/internal/usage"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
 )
@@ -161,6 +162,11 @@ func (c *Conn) Adopt(s *Snapshot) {
 	} else {
 		c.Wire.SetLimits(int(s.Config.Limits.MaxRequest), int(s.Config.Limits.MaxClientOutput))
 	}
+}
+
+// Masters lists those that the client's port stands for. Any goroutine may call it.
+func (c *Conn) Masters() []*master.Master {
+	return c.Services.Upstream.Topology.Map().In(c.Sender.View)
 }
 
 // Anonymous reports whether the client has yet to authenticate.

@@ -12,7 +12,11 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/cursors"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
 )
+
+// maxSpreadScript bounds the copies that loadElsewhere makes, which are not charged to the client.
+const maxSpreadScript = 256 << 10
 
 // Split returns a call for each slot of a BySlot command, or nil if it has only one. Gather joins them.
 func Split(r *gate.Request) (parts []call.Call) {
@@ -54,15 +58,28 @@ func numberSlots(keys [][]byte) (partOf []int, count int) {
 
 // Run answers a command that names no keys. It has no slot to keep its order in, so earlier commands must be done.
 func Run(c *conn.Conn, r *gate.Request) error {
-	if r.Entry.Fanout.Scope == registry.MastersInTurn {
-		return scan(c, r)
+	masters := c.Masters()
+	// A client with an old map of the slots still runs its scripts through a port that has lost its shard.
+	if len(masters) == 0 && (r.Entry.Has(registry.LoadsScript) || r.Entry.Fanout.Join == registry.AndEach) {
+		masters = c.Services.Upstream.Topology.Map().Masters()
 	}
-	masters := c.Services.Upstream.Masters()
+	if len(masters) == 0 {
+		return answerAsEmpty(c, r)
+	}
+	switch r.Entry.Fanout.Scope {
+	case registry.MastersInTurn:
+		return scan(c, r, masters)
+	case registry.LiveMasters:
+		masters = live(masters)
+	}
+	if r.Entry.Has(registry.LoadsScript) {
+		loadElsewhere(c, r, masters)
+	}
 	parts := make([]call.Call, len(masters))
 	defer c.Scratch.Batch.Reset()
-	for i, master := range masters {
+	for i, m := range masters {
 		parts[i] = r.Plan.Call
-		parts[i].Addr = master.Addr
+		parts[i].Addr = m.Addr
 		parts[i].Verbatim = false
 		c.Scratch.Batch.Add(&parts[i])
 	}
@@ -70,7 +87,31 @@ func Run(c *conn.Conn, r *gate.Request) error {
 	return Gather(c, r, parts)
 }
 
-func scan(c *conn.Conn, r *gate.Request) error {
+// live leaves out the masters that are down, unless all are.
+func live(masters []*master.Master) []*master.Master {
+	up := slices.DeleteFunc(slices.Clone(masters), func(m *master.Master) bool { return m.Usable() != nil })
+	if len(up) == 0 {
+		return masters
+	}
+	return up
+}
+
+// loadElsewhere gives a script to the masters of the other ports too, since a client that is never redirected may have
+// an old map of the slots. It waits only briefly, so that a frozen one does not stop this port.
+func loadElsewhere(c *conn.Conn, r *gate.Request, here []*master.Master) {
+	up := c.Services.Upstream
+	var loads []*call.Call
+	for _, m := range up.Topology.Map().Masters() {
+		if !slices.Contains(here, m) && m.Usable() == nil && !m.Stalled() && len(r.Frame) <= maxSpreadScript {
+			loads = append(loads, &call.Call{Frame: slices.Clone(r.Frame), Addr: m.Addr, Unbounded: true})
+		}
+	}
+	if loads != nil {
+		up.DoBriefly(c.Identity.Mode, loads...)
+	}
+}
+
+func scan(c *conn.Conn, r *gate.Request, masters []*master.Master) error {
 	cursor, err := strconv.ParseUint(string(r.Args[1]), 10, 64)
 	if err != nil {
 		return cursors.ErrInvalid
@@ -79,7 +120,6 @@ func scan(c *conn.Conn, r *gate.Request) error {
 	if err != nil {
 		return err
 	}
-	masters := c.Services.Upstream.Masters()
 	if at.Place >= len(masters) {
 		return cursors.ErrInvalid
 	}

@@ -50,6 +50,8 @@ func join(c *conn.Conn, r *gate.Request, parts []call.Call) {
 		joinValues(c, r.Args[1:], parts)
 	case registry.Concat:
 		joinLists(c, parts)
+	case registry.Union:
+		joinDistinct(c, parts)
 	case registry.Random:
 		joinRandom(w, parts)
 	case registry.SumEach:
@@ -94,6 +96,19 @@ func joinLists(c *conn.Conn, parts []call.Call) {
 	}
 }
 
+func joinDistinct(c *conn.Conn, parts []call.Call) {
+	var items []resp.Raw
+	for i := range parts {
+		items = append(items, parts[i].Reply.List()...)
+	}
+	slices.SortFunc(items, slices.Compare)
+	items = slices.CompactFunc(items, slices.Equal)
+	c.Out.Array(len(items))
+	for _, item := range items {
+		_ = c.Out.Write(item) // It hangs up on an error.
+	}
+}
+
 func joinRandom(w *resp.Writer, parts []call.Call) {
 	for _, i := range rand.Perm(len(parts)) {
 		if reply := parts[i].Reply; !reply.IsNil() {
@@ -120,4 +135,30 @@ func joinEach(w *resp.Writer, parts []call.Call, combine func(a, b int64) int64)
 			w.Raw(item)
 		}
 	}
+}
+
+// answerAsEmpty answers a question on a port that has no shard, as a master without slots would.
+func answerAsEmpty(c *conn.Conn, r *gate.Request) error {
+	w := &c.Out.Writer
+	switch how := r.Entry.Fanout; {
+	case how.Scope == registry.MastersInTurn:
+		w.Array(2)
+		w.String("0")
+		w.Array(0)
+	case how.Join == registry.Sum:
+		w.Int(0)
+	case how.Join == registry.Concat, how.Join == registry.Union:
+		w.Array(0)
+	case how.Join == registry.Random:
+		w.Nil()
+	case how.Join == registry.SumEach:
+		w.Array(2 * len(r.Args[2:]))
+		for _, channel := range r.Args[2:] {
+			w.Bulk(channel)
+			w.Int(0)
+		}
+	default:
+		return errs.Bad("this port of shard_ports has no shard; CLUSTER SLOTS lists those that have")
+	}
+	return nil
 }

@@ -41,7 +41,7 @@ func writeInfo(c *session.Session, command *commands.Command) {
 	// An id is not a key. But cluster clients refuse a command that has no key, so they are given the id, as Redis gives them a shard channel.
 	takesKey := len(command.Args) > 0 && command.Args[0].Type == "key"
 	var place int64
-	if takesKey || isOneNode(c) {
+	if takesKey || isCluster(c) {
 		place = int64(command.RoutingArg())
 	}
 	w.Int(place) // The first key, the last and the step.
@@ -51,9 +51,9 @@ func writeInfo(c *session.Session, command *commands.Command) {
 		switch {
 		case field == categoriesField:
 			writeSet(w, e.Categories...)
-		case field == tipsField && isOneNode(c): // No write invalidates an id, so a cache would keep the reply for good.
+		case field == tipsField && isCluster(c): // No write invalidates an id, so a cache would keep the reply for good.
 			writeSet(w, "nondeterministic_output")
-		case field == keySpecsField && isOneNode(c) && place > 0:
+		case field == keySpecsField && isCluster(c) && place > 0:
 			writeKeySpec(w, place, takesKey)
 		default:
 			w.Set(0)

@@ -81,7 +81,7 @@ func upstreamReport(c *session.Session, asked []stats.Section) stats.Report {
 	if !slices.ContainsFunc(asked, isRedis) {
 		return nil
 	}
-	infos := c.Sidecar.Info.Ask(slices.ContainsFunc(asked, func(s stats.Section) bool { return s.Extra }))
+	infos := c.Sidecar.Info.Ask(c.Masters(), slices.ContainsFunc(asked, func(s stats.Section) bool { return s.Extra }))
 	reports := make([]stats.Report, len(infos))
 	for i, info := range infos {
 		reports[i] = stats.Parse(info)
@@ -110,11 +110,11 @@ func ownReport(c *session.Session) stats.Report {
 			field("process_id", os.Getpid()),
 			field("uptime_in_seconds", int(time.Since(c.Sidecar.Started).Seconds())),
 		},
-		"Clients":     {field("connected_clients", c.Sidecar.Count()), field("maxclients", c.Snapshot.MaxClients)},
+		"Clients":     {field("connected_clients", c.Sidecar.Count(c.Sender.View)), field("maxclients", c.Snapshot.MaxClients)},
 		"Memory":      {field("maxmemory_policy", facts.EvictionPolicy)},
 		"Persistence": {flag("loading", false)},
 		"Replication": {field("role", "master")},
-		"Cluster":     {flag("cluster_enabled", isOneNode(c))},
+		"Cluster":     {flag("cluster_enabled", isCluster(c))},
 		"Atomgate":    ownFields(c),
 	}
 }

@@ -95,9 +95,9 @@ var declared = []declaration{
 
 	refusedWith("CLUSTER", -1, "This instance has cluster support disabled").with(registry.ForClusters),
 	refusedWith("CLUSTER", -2, "unknown subcommand of CLUSTER: atomgate is a cluster of one node, and has only SLOTS, SHARDS, NODES, INFO, KEYSLOT and MYID").with(asNode),
-	command("CLUSTER|SLOTS", 2, asNode, atEndpoint(clusterSlots)),
-	command("CLUSTER|SHARDS", 2, asNode, atEndpoint(clusterShards)),
-	command("CLUSTER|NODES", 2, asNode, atEndpoint(clusterNodes)),
+	command("CLUSTER|SLOTS", 2, asNode, withNodes(clusterSlots)),
+	command("CLUSTER|SHARDS", 2, asNode, withNodes(clusterShards)),
+	command("CLUSTER|NODES", 2, asNode, withNodes(clusterNodes)),
 	command("CLUSTER|INFO", 2, asNode, clusterInfo),
 	command("CLUSTER|KEYSLOT", 3, asNode, clusterKeySlot),
 	command("CLUSTER|MYID", 2, asNode, clusterMyID),

@@ -14,7 +14,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
-// feeds are a client's connections for pub/sub: one, and on a cluster one more for each shard that it listens to.
+// feeds are a client's connections for pub/sub: one, and on a cluster one more for each shard whose channels or events it listens to.
 type feeds struct {
 	conn     *conn.Conn
 	mailbox  *conn.Mailbox
@@ -24,13 +24,19 @@ type feeds struct {
 	home string
 	// plain counts those, and sharded the shard channels of all feeds.
 	plain, sharded atomic.Int64
-	ending         atomic.Bool
-	relays         sync.WaitGroup
+	// watched is set once a subscription to keyspace events has been made on a cluster.
+	watched bool
+	ending  atomic.Bool
+	ended   chan struct{}
+	relays  sync.WaitGroup
 }
 
 type feed struct {
 	stream *upstream.Stream
 	resp3  bool
+	// inView is set for a master that the client's port stands for. aside is set while it is not home.
+	inView bool
+	aside  atomic.Bool
 	// marks receives when a command's replies have been passed on. It is closed when the feed ends.
 	marks          chan struct{}
 	plain, sharded atomic.Int64
@@ -44,6 +50,8 @@ type feed struct {
 type question struct {
 	args     [][]byte
 	answered bool
+	// homeTold is set for a command that is told aside. Until it is closed the client has no confirmation, so events wait.
+	homeTold <-chan struct{}
 }
 
 // isMark tells the end of a command's replies. Redis may refuse the mark's PING, as after a failed save, so an error after the command's own reply is the mark too.
@@ -53,6 +61,8 @@ func (q *question) isMark(frame resp.Raw, kind []byte) bool {
 	}
 	return string(kind) == "pong" || (frame[0] == '$' && catalog.Is(frame.Text(), "mark"))
 }
+
+func (q *question) isAside() bool { return q != nil && q.homeTold != nil }
 
 // leaves reports whether the client has asked to leave a shard channel. Redis also ends one unasked, when its slot moves.
 func (q *question) leaves(channel []byte) bool {
@@ -76,6 +86,7 @@ func (fs *feeds) of(master string) (*feed, error) {
 		return nil, err
 	}
 	f := &feed{stream: stream, resp3: c.Identity.Mode.RESP3, marks: make(chan struct{}, 1)}
+	f.inView = !c.Services.Upstream.Cluster() || slices.Contains(c.Masters(), c.Services.Upstream.Topology.Map().At(master))
 	// Redis spares a connection only while it has subscriptions itself.
 	stream.KeepAlive(func() bool { return f.plain.Load()+f.sharded.Load() == 0 })
 	fs.byMaster[master] = f
@@ -85,6 +96,7 @@ func (fs *feeds) of(master string) (*feed, error) {
 
 func (fs *feeds) close() {
 	fs.ending.Store(true)
+	close(fs.ended)
 	for _, f := range fs.byMaster {
 		f.stream.Close()
 	}
@@ -101,11 +113,13 @@ func (fs *feeds) broken() {
 
 // pass reports whether the feed goes on.
 func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
-	if isMessage, allowed := fs.judge(frame); isMessage {
-		if !allowed {
-			return fs.breakAfterBurst(f)
-		}
+	switch fs.judge(f, frame) {
+	case forbidden:
+		return fs.breakAfterBurst(f)
+	case wanted:
 		f.burst = append(f.burst, frame...)
+		return true
+	case unwanted:
 		return true
 	}
 	_, fields := frame.Open()
@@ -118,12 +132,17 @@ func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
 		case f.marks <- struct{}{}:
 		default:
 		}
+		if asked.isAside() {
+			<-asked.homeTold
+		}
 		return posted
 	}
 	switch string(kind) {
 	case "subscribe", "unsubscribe", "psubscribe", "punsubscribe":
 		own := fields.Next().Int()
-		fs.plain.Add(own - f.plain.Swap(own))
+		if before := f.plain.Swap(own); !asked.isAside() {
+			fs.plain.Add(own - before)
+		}
 	case "sunsubscribe":
 		if !asked.leaves(channel.Text()) {
 			return fs.breakAfterBurst(f)
@@ -141,7 +160,7 @@ func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
 		}
 		frame = resp.Error(errs.Unavailable("the channel's slot is moving").Error())
 	}
-	if !fs.answers.keep(frame) {
+	if !asked.isAside() && !fs.answers.keep(frame) {
 		f.burst = append(f.burst, frame...)
 	}
 	return true

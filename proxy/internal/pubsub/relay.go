@@ -63,7 +63,7 @@ func (fs *feeds) passLarge(f *feed) (resp.Raw, error) {
 	if !fs.flush(f) {
 		return nil, errEnded
 	}
-	if isMessage, allowed := fs.judge(head); !isMessage || !allowed || !fs.mailbox.AwaitTurn(fs.urgent) {
+	if fs.judge(f, head) != wanted || !fs.mailbox.AwaitTurn(fs.urgent) {
 		last, err := f.stream.Read()
 		return append(head, last...), err
 	}
@@ -78,12 +78,36 @@ func (fs *feeds) passLarge(f *feed) (resp.Raw, error) {
 	return nil, err
 }
 
+// verdict is what a frame is to the client.
+type verdict uint8
+
+const (
+	noMessage verdict = iota
+	wanted
+	// unwanted messages come by another feed, or belong to another port.
+	unwanted
+	forbidden
+)
+
 // judge reads the first fields of a frame.
-func (fs *feeds) judge(frame resp.Raw) (isMessage, allowed bool) {
+func (fs *feeds) judge(f *feed, frame resp.Raw) verdict {
 	_, fields := frame.Open()
-	kind := fields.Next().Text()
-	isMessage = bytes.HasSuffix(kind, []byte("message"))
-	return isMessage, isMessage && fs.mayHear(fields.Next().Text(), string(kind) == "pmessage")
+	kind := string(fields.Next().Text())
+	if kind != "message" && kind != "pmessage" && kind != "smessage" {
+		return noMessage
+	}
+	subscribed := fields.Next().Text()
+	channel := subscribed
+	if kind == "pmessage" {
+		channel = fields.Next().Text()
+	}
+	switch {
+	case !fs.mayHear(subscribed, kind == "pmessage"):
+		return forbidden
+	case kind == "smessage", f.isWanted(channel):
+		return wanted
+	}
+	return unwanted
 }
 
 // urgent reports whether the client's goroutine waits for a feed, which must then not wait for its replies.

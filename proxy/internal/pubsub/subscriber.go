@@ -34,58 +34,78 @@ func (s *Subscriber) Active() bool {
 
 // Plain runs SUBSCRIBE, PSUBSCRIBE and their opposites.
 func (s *Subscriber) Plain(args [][]byte) error {
-	if s.feeds != nil && s.feeds.plain.Load() > 0 {
-		return s.tell(args, s.feeds.home)
+	defer s.begin()()
+	fs := s.feeds
+	if fs.plain.Load() == 0 {
+		fs.home = s.home()
 	}
-	home := s.Conn.Services.Upstream.Owner(nil)
-	err := s.tell(args, home)
-	if s.feeds != nil {
-		s.feeds.home = home
+	homeTold := make(chan struct{})
+	defer close(homeTold)
+	part, others := fs.aside(args)
+	// Every feed is opened first, so that a command that fails has subscribed nowhere.
+	for _, master := range append(others, fs.home) {
+		f, err := fs.of(master)
+		if err != nil {
+			return err
+		}
+		f.aside.Store(master != fs.home)
 	}
-	return err
+	if err := s.tell(question{args: part, homeTold: homeTold}, others...); err != nil {
+		return err
+	}
+	return s.tell(question{args: args}, fs.home)
+}
+
+// home names the master for what has no slot, or is "".
+func (s *Subscriber) home() string {
+	if m := s.Conn.Services.Upstream.Topology.Map().Home(s.Conn.Sender.View); m != nil {
+		return m.Addr
+	}
+	return ""
 }
 
 // Sharded runs SSUBSCRIBE and SUNSUBSCRIBE.
 func (s *Subscriber) Sharded(args [][]byte) error {
-	up := s.Conn.Services.Upstream
+	defer s.begin()()
 	if len(args) > 1 {
-		return s.tell(args, up.Owner(args[1]))
+		return s.tell(question{args: args}, s.Conn.Services.Upstream.Owner(args[1]))
 	}
 	var masters []string
-	if s.feeds != nil {
-		for master, f := range s.feeds.byMaster {
-			if f.sharded.Load() > 0 {
-				masters = append(masters, master)
-			}
+	for master, f := range s.feeds.byMaster {
+		if f.sharded.Load() > 0 {
+			masters = append(masters, master)
 		}
 	}
 	if masters == nil {
-		masters = []string{up.Owner(nil)}
+		masters = []string{s.home()}
 	}
-	return s.tell(args, masters...)
+	return s.tell(question{args: args}, masters...)
+}
+
+// begin makes the feeds ready for a command, and returns what must follow it.
+func (s *Subscriber) begin() (end func()) {
+	c := s.Conn
+	if s.feeds == nil {
+		s.feeds = &feeds{conn: c, mailbox: c.Out.OpenMailbox(), byMaster: map[string]*feed{}, ended: make(chan struct{})}
+		c.Activity.Subscribed.Store(true)
+	}
+	if !s.InExec {
+		c.Out.Send()
+		return s.EndIfIdle
+	}
+	c.Out.HoldPushes()
+	s.feeds.answers.begin()
+	return func() { c.Out.Raw(s.feeds.answers.end()) }
 }
 
 // tell sends a command to masters, and returns when their replies have reached the client, or inside EXEC its output.
-func (s *Subscriber) tell(args [][]byte, masters ...string) error {
-	c := s.Conn
-	if s.feeds == nil {
-		s.feeds = &feeds{conn: c, mailbox: c.Out.OpenMailbox(), byMaster: map[string]*feed{}}
-		c.Activity.Subscribed.Store(true)
-	}
-	if s.InExec {
-		c.Out.HoldPushes()
-		s.feeds.answers.begin()
-		defer func() { c.Out.Raw(s.feeds.answers.end()) }()
-	} else {
-		c.Out.Send()
-		defer s.EndIfIdle()
-	}
+func (s *Subscriber) tell(q question, masters ...string) error {
 	for _, master := range masters {
 		f, err := s.feeds.of(master)
 		if err != nil {
 			return err
 		}
-		if !s.await(f, args) {
+		if !s.await(f, q) {
 			break
 		}
 	}
@@ -93,12 +113,12 @@ func (s *Subscriber) tell(args [][]byte, masters ...string) error {
 }
 
 // await sends a command, if there is one, and waits until all that Redis had for the feed by then has been passed on.
-func (s *Subscriber) await(f *feed, args [][]byte) bool {
+func (s *Subscriber) await(f *feed, q question) bool {
 	frames := markFrame
-	if args != nil {
-		frames = append(resp.Command(args...), markFrame...)
+	if q.args != nil {
+		frames = append(resp.Command(q.args...), markFrame...)
 	}
-	f.asked.Store(&question{args: args})
+	f.asked.Store(&q)
 	defer f.asked.Store(nil)
 	marked := f.stream.Write(frames) == nil && s.awaitMark(f)
 	if !marked {
@@ -135,7 +155,7 @@ func (s *Subscriber) CatchUp() bool {
 	}
 	s.Conn.Out.Send()
 	for _, f := range s.feeds.byMaster {
-		if !s.await(f, nil) {
+		if !s.await(f, question{}) {
 			return false
 		}
 	}

@@ -79,8 +79,8 @@ func relayed(name string, command *catalog.Command) *Entry {
 	for word, sub := range command.Subcommands {
 		e.addSub(strings.ToUpper(word), relayed(strings.ToUpper(sub.Name), sub))
 	}
-	if name == "SCRIPT" && command.Subcommands == nil {
-		for _, word := range scriptWords {
+	if command.Subcommands == nil {
+		for _, word := range unlisted[name] {
 			e.addSub(word, relayed(name+"|"+word, command))
 		}
 	}

@@ -164,7 +164,10 @@ const (
 	OneSlot Scope = iota
 	// BySlot commands are split by their keys.
 	BySlot
+	// EveryMaster, LiveMasters and MastersInTurn commands concern those of the client's port.
 	EveryMaster
+	// LiveMasters commands leave out a master that is down, and in a transaction go to one.
+	LiveMasters
 	// MastersInTurn commands have a cursor.
 	MastersInTurn
 )
@@ -182,6 +185,8 @@ const (
 	// InKeyOrder puts the values of a split command back in the order of its keys.
 	InKeyOrder
 	Concat
+	// Union is Concat without repeats.
+	Union
 	// Random takes any reply that is not nil.
 	Random
 	// SumEach and AndEach combine the integers at the same place in each list.

@@ -76,6 +76,9 @@ var known = map[string]Facts{
 
 	"PUBLISH":              {Rules: policy.Channels},
 	"SPUBLISH":             {Rules: policy.Channels},
+	"PUBSUB|CHANNELS":      {Fanout: Fanout{Scope: LiveMasters, Join: Union, Asks: true}},
+	"PUBSUB|NUMSUB":        {Fanout: Fanout{Scope: LiveMasters, Join: SumEach, Asks: true}},
+	"PUBSUB|NUMPAT":        {Fanout: Fanout{Scope: LiveMasters, Join: Sum, Asks: true}},
 	"PUBSUB|SHARDCHANNELS": {Fanout: listed},
 	"PUBSUB|SHARDNUMSUB":   {Fanout: Fanout{Scope: EveryMaster, Join: SumEach, Asks: true}},
 
@@ -120,5 +123,8 @@ var placeholders = map[string]string{
 	"CONFIG": "only the slowlog-* settings are available here",
 }
 
-// scriptWords are subcommands that Redis 6.2 does not list, and which differ in policy and in how they reach a cluster.
-var scriptWords = []string{"LOAD", "EXISTS", "FLUSH", "KILL"}
+// unlisted are subcommands that Redis 6.2 does not list, and which differ in policy or in how they reach a cluster.
+var unlisted = map[string][]string{
+	"SCRIPT": {"LOAD", "EXISTS", "FLUSH", "KILL"},
+	"PUBSUB": {"CHANNELS", "NUMSUB", "NUMPAT"},
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/stats"
 	"github.com/atomgate/atomgate/proxy/internal/tracking"
 	"github.com/atomgate/atomgate/proxy/internal/tx"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/topology"
 	"github.com/atomgate/atomgate/proxy/internal/waiters"
 )
 
@@ -19,9 +20,9 @@ type Sidecar struct {
 	Started time.Time
 	Room    *waiters.Room
 	Info    *stats.Source
-	// Clients lists the connections in the order they came, and Count counts them.
+	// Clients lists the connections in the order they came, and Count counts those of a view.
 	Clients func() []*conn.Conn
-	Count   func() int
+	Count   func(topology.View) int
 	// RunLocal answers a command that has a handler: it writes the reply, or returns the error that is the reply.
 	RunLocal func(*Session, *gate.Request) error
 }

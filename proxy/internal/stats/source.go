@@ -46,8 +46,7 @@ func NewSource(up *upstream.Upstream) *Source {
 
 // Ask returns the INFO of each master, with all sections or the default ones, or nil unless every one gives it promptly.
 // It is as new as the call, unless a master is slow. Callers at the same time share their questions.
-func (s *Source) Ask(all bool) []string {
-	masters := s.up.Topology.Map().Masters()
+func (s *Source) Ask(masters []*master.Master, all bool) []string {
 	if masters == nil || slices.ContainsFunc(masters, func(m *master.Master) bool { return m.Usable() != nil }) {
 		return nil
 	}

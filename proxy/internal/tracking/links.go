@@ -54,7 +54,7 @@ func (t *links) enable(change, whole options) error {
 	if len(t.byMaster) > 0 {
 		return nil
 	}
-	needed := []*master.Master{masters.OwnerOf(nil)}
+	needed := []*master.Master{masters.Home(t.conn.Sender.View)}
 	if change.broadcast {
 		needed = masters.Masters()
 		t.everywhere.Store(&needed)

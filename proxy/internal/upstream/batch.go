@@ -230,7 +230,7 @@ func (b *Batch) route(masters *topology.Map, j *job) *master.Master {
 	case j.target != nil:
 		return j.target
 	}
-	return masters.Owner(j.slot, j.call.Addr)
+	return masters.Owner(j.slot, j.call.Addr, b.Caller.view())
 }
 
 func (b *Batch) pinned() bool { return b.Lease != nil && b.Lease.pinned }

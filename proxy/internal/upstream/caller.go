@@ -7,6 +7,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/topology"
 )
 
 // heavyFor is how long a client's reads stay off the shared links after a large or lost reply.
@@ -23,6 +24,8 @@ type Caller struct {
 	// DropIn callers wait for ordinary commands as long as they stay, and are closed
 	// at one that gets no reply, so nothing behind that is tried again.
 	DropIn bool
+	// View is the shards of the port that it came to.
+	View topology.View
 	// Stays reports whether the client is still there, and Active whether Redis's timeout would spare it. Any goroutine may ask.
 	Stays, Active func() bool
 	// Wrote is told of each master that a write of the client may have reached, and of the process that was there.
@@ -56,6 +59,13 @@ func (c *Caller) account() *memory.Account {
 		return nil
 	}
 	return c.Memory
+}
+
+func (c *Caller) view() topology.View {
+	if c == nil {
+		return topology.View{}
+	}
+	return c.View
 }
 
 func (c *Caller) tracker() Tracker {

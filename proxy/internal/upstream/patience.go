@@ -63,3 +63,19 @@ func (u *Upstream) DoUntil(ctx context.Context, mode link.Mode, c *call.Call) {
 	}
 	*c = *sent
 }
+
+// briefly is how long DoBriefly waits.
+const briefly = 100 * time.Millisecond
+
+// DoBriefly sends calls whose outcome does not matter. A Redis that is stalled gets them without being waited for.
+func (u *Upstream) DoBriefly(mode link.Mode, calls ...*call.Call) {
+	done := make(chan struct{})
+	u.Go(func() {
+		defer close(done)
+		u.Do(mode, calls...)
+	})
+	select {
+	case <-done:
+	case <-time.After(briefly):
+	}
+}

@@ -159,7 +159,7 @@ func (p prospect) worthATry() bool {
 
 func (b *Batch) prospectOf(j *job) prospect {
 	u := b.up
-	next := u.Topology.Map().Owner(j.slot, j.call.Addr)
+	next := u.Topology.Map().Owner(j.slot, j.call.Addr, b.Caller.view())
 	p := prospect{
 		barred:    b.pinned() || errors.Is(j.cause, ErrTrackingLost) || b.context().Err() != nil || u.common.Running.Err() != nil,
 		patient:   b.Patience.lasts(),

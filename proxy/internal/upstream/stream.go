@@ -15,7 +15,7 @@ type Stream struct {
 
 // OpenStream connects to the master that Owner named. Its error is worded for clients.
 func (u *Upstream) OpenStream(ctx context.Context, addr string, mode link.Mode, patient Patience) (*Stream, error) {
-	m := u.Topology.Map().Owner(topology.AnySlot, addr)
+	m := u.Topology.Map().Owner(topology.AnySlot, addr, topology.View{})
 	if m == nil {
 		return nil, u.Unavailable(nil, topology.ErrNoOwner)
 	}

@@ -18,9 +18,6 @@ import (
 // restartWithin is how long waiters wait for a single server that is gone, which nothing will replace.
 const restartWithin = 10 * time.Second
 
-// leaveWithin is how long a reply waits for Redis to drop the waiter. A stalled one does so later, or takes it for dead.
-const leaveWithin = 100 * time.Millisecond
-
 // Waits is one connection's use of a Room.
 type Waits struct{ renewals renewals }
 
@@ -109,7 +106,8 @@ func (w *wait) queue(ctx context.Context, room *Room) (call.Call, error) {
 	result := w.Read(last.Reply)
 	waiter.leave(result.Spare)
 	if !result.Won && w.placed {
-		w.leave(waiter.id)
+		// A stalled Redis drops the waiter later, or takes it for dead.
+		w.conn.Services.Upstream.DoBriefly(w.conn.Identity.Mode, w.Leave(waiter.id))
 	}
 	switch {
 	case !gaveUp:
@@ -165,18 +163,4 @@ func (w *wait) tryInTurn(ctx context.Context, waiter *waiter) (last call.Call, g
 func (w *wait) expectsMaster(gone time.Duration) bool {
 	failsOver := w.conn.Services.Upstream.Cluster() || w.conn.Snapshot.Config.Upstream.Sentinel.Master != ""
 	return failsOver || gone < restartWithin
-}
-
-// leave gives up the place in Redis.
-func (w *wait) leave(id string) {
-	up, mode, leave := w.conn.Services.Upstream, w.conn.Identity.Mode, w.Leave(id)
-	left := make(chan struct{})
-	up.Go(func() {
-		defer close(left)
-		up.Do(mode, leave)
-	})
-	select {
-	case <-left:
-	case <-time.After(leaveWithin):
-	}
 }

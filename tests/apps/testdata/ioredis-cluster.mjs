@@ -9,5 +9,6 @@ await serve({
     if (error) throw error;
     return count;
   },
+  begin: (key) => void cluster.incr(key).catch(report),
   own: (name) => own(name, (...words) => cluster.call(...words)),
 });

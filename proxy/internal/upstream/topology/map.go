@@ -15,6 +15,8 @@ type Map struct {
 	// slots and members are nil for a single server. A slot holds an index into masters, plus 1.
 	slots   *[keyslot.Count]uint16
 	members members
+	// shards has the lasting number of each master.
+	shards []int
 }
 
 // IsCluster reports whether the upstream is known to be one.
@@ -40,28 +42,31 @@ func (t *Map) SlotOf(key []byte) int {
 }
 
 // OwnerOf returns the master that serves a key, or with none the one that keyless commands go to.
-func (t *Map) OwnerOf(key []byte) *master.Master { return t.Owner(t.SlotOf(key), "") }
+func (t *Map) OwnerOf(key []byte) *master.Master { return t.Owner(t.SlotOf(key), "", View{}) }
 
-// Owner returns the master at addr if that is given, or else that of a slot. It is nil if there is none.
-func (t *Map) Owner(slot int, addr string) *master.Master {
+// Owner returns the master at addr if that is given, or else that of a slot, or a view's Home. It is nil if there is none.
+func (t *Map) Owner(slot int, addr string, view View) *master.Master {
 	switch {
 	case t == nil:
 		return nil
 	case t.slots == nil:
 		return t.masters[0]
-	case addr == "" && slot != AnySlot:
-		if at := t.slots[slot]; at > 0 {
-			return t.masters[at-1]
-		}
+	case addr != "":
+		return t.At(addr)
+	case slot == AnySlot:
+		return t.Home(view)
+	case t.slots[slot] == 0:
 		return nil
 	}
-	for _, m := range t.masters {
-		if m.Addr == addr || (addr == "" && m.Usable() == nil) {
+	return t.masters[t.slots[slot]-1]
+}
+
+// At returns the master at addr, or nil.
+func (t *Map) At(addr string) *master.Master {
+	for _, m := range t.Masters() {
+		if m.Addr == addr {
 			return m
 		}
-	}
-	if addr == "" {
-		return t.masters[0]
 	}
 	return nil
 }

@@ -113,6 +113,7 @@ func (t *Topology) install(next *Map, addrs ...string) {
 	for _, addr := range addrs {
 		next.masters = append(next.masters, t.nodeAt(addr).Master)
 	}
+	next.numberShards(t.Map())
 	switch before := t.current.Swap(next); {
 	case before == nil:
 	case !slices.Equal(before.masters, next.masters):

@@ -49,6 +49,9 @@ func (l Library) do(ctx context.Context, verb, name string) ([]int64, error) {
 	switch verb {
 	case "job":
 		return firsts(l.Send(ctx, []string{"INCR"}, name))
+	case "begin":
+		go l.Send(context.Background(), []string{"INCR"}, name)
+		return nil, nil
 	case "read":
 		return firsts(l.Read(ctx, name))
 	}
