@@ -10,7 +10,7 @@ import (
 )
 
 // bugReport matches what a sidecar prints for a race, a crash, or a panic that it recovered from.
-var bugReport = regexp.MustCompile(`(?m)^WARNING: DATA RACE|^panic: |^fatal error: |panic while serving`)
+var bugReport = regexp.MustCompile(`(?m)^WARNING: DATA RACE|^panic: |^fatal error: |panic while `)
 
 // StartProcess runs a launch.SidecarCommand until the test ends, and returns once it is ready.
 // The test fails if the sidecar reports a race or a panic.

@@ -75,7 +75,7 @@ func Start(t testing.TB, options Options) *Gate {
 	}
 	t.Cleanup(func() {
 		g.Shutdown()
-		if log := g.Log(); strings.Contains(log, "panic while serving") {
+		if log := g.Log(); strings.Contains(log, "panic while ") {
 			t.Errorf("the sidecar recovered from a panic:\n%s", log)
 		} else if t.Failed() {
 			t.Logf("the sidecar's log ends:\n%s", log[max(len(log)-4000, 0):])

@@ -138,7 +138,7 @@ func readKillFilters(c *session.Session, args [][]byte) (filters []filter, err e
 	skipMe := true
 	for pair := range slices.Chunk(args, 2) {
 		if name, value := pair[0], pair[1]; !catalog.Is(name, "SKIPME") {
-			next, err := killFilter(c, name, value)
+			next, err := killFilter(name, value)
 			if err != nil {
 				return nil, err
 			}
@@ -150,7 +150,7 @@ func readKillFilters(c *session.Session, args [][]byte) (filters []filter, err e
 	return append(filters, func(other *conn.Conn) bool { return !skipMe || other != c.Conn }), nil
 }
 
-func killFilter(c *session.Session, name, value []byte) (filter, error) {
+func killFilter(name, value []byte) (filter, error) {
 	switch strings.ToUpper(string(name)) {
 	case "ID":
 		return withID(value)

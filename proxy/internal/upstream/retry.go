@@ -167,10 +167,10 @@ func (b *Batch) prospectOf(j *job) prospect {
 		timeLeft:  time.Until(b.deadline) >= time.Millisecond,
 		graceLeft: time.Now().Before(b.grace),
 	}
-	switch {
-	case next == nil:
+	switch next {
+	case nil:
 		p.futile = u.Topology.Health.DownFor(u.Timeout())
-	case next == j.master:
+	case j.master:
 		readOnly := j.state == turnedAway && string(j.call.Reply.Word()) == "READONLY"
 		p.futile = !next.Alive() || (readOnly && next.RefusesWrites())
 	}

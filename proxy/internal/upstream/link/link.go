@@ -156,7 +156,7 @@ func (l *Link) Discard() {
 	l.Return()
 }
 
-// Recover, when deferred by a reader, turns a panic over a reply into an error that ends only this link.
+// Recover is deferred by a reader. It turns a panic over a reply into an error that ends only this link.
 func (l *Link) Recover(err *error) {
 	if cause := recover(); cause != nil {
 		l.dialer.Log.Error("panic while reading a reply", "cause", cause, "stack", string(debug.Stack()))
