@@ -28,6 +28,9 @@ type Account struct {
 // Held returns the bytes that are charged.
 func (a *Account) Held() int64 { return a.held.Load() }
 
+// Left reports whether the account's client has closed its connection.
+func (a *Account) Left() bool { return a != nil && a.holder != nil && a.holder.Left() }
+
 // Charge counts n bytes, whatever is left.
 func (a *Account) Charge(n int) {
 	if a != nil && n != 0 {
@@ -97,7 +100,7 @@ func (a *Account) await(n int) bool {
 	began := time.Now()
 	ticker := time.NewTicker(askEvery)
 	defer ticker.Stop()
-	for !a.closed.Load() && (time.Since(began) < leftAfter || !a.holder.Left()) {
+	for !a.closed.Load() && (time.Since(began) < leftAfter || !a.Left()) {
 		select {
 		case a.limiter.overdrawn <- struct{}{}:
 			a.Charge(n)

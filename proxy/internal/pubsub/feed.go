@@ -2,7 +2,6 @@ package pubsub
 
 import (
 	"bytes"
-	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -68,10 +67,8 @@ func (fs *feeds) of(master string) (*feed, error) {
 		return f, nil
 	}
 	c := fs.conn
-	stays, leave := context.WithCancel(c.Services.Expired)
-	defer leave()
-	defer c.Wire.Watch(leave)()
-	stream, err := c.Services.Upstream.OpenStream(c.Services.Expired, master, c.Identity.Mode, upstream.Until(stays))
+	defer c.Wire.Watch(func() {})() // It reads on, so that a close is seen.
+	stream, err := c.Services.Upstream.OpenStream(c.Services.Expired, master, c.Identity.Mode, &c.Sender)
 	if err != nil {
 		return nil, err
 	}

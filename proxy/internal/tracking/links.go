@@ -112,7 +112,7 @@ func (t *links) Link(m *master.Master, mode link.Mode, patient upstream.Patience
 }
 
 func (t *links) open(m *master.Master, mode link.Mode, patient upstream.Patience) (*link.Link, error) {
-	l, err := t.up.Hold(t.conn.Services.Expired, m, mode, patient)
+	l, err := t.up.Hold(t.conn.Services.Expired, m, mode, &t.conn.Sender, patient)
 	if err != nil {
 		return nil, err
 	}

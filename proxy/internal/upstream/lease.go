@@ -58,7 +58,7 @@ func (s *Lease) Pin() { s.pinned = true }
 
 // PinTo gives a new lease a link to a master, and returns the id of the process there. Its error is worded for clients.
 func (s *Lease) PinTo(m *master.Master, mode link.Mode) (runID string, err error) {
-	l, err := s.up.Hold(s.ctx, m, mode, Until(s.ctx))
+	l, err := s.up.Hold(s.ctx, m, mode, nil, Until(s.ctx))
 	if err != nil {
 		return "", s.up.Unavailable(m, err)
 	}

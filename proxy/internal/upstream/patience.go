@@ -29,8 +29,8 @@ func isSlow(err error) bool {
 }
 
 // Hold returns a link that a client may keep for as long as it likes.
-func (u *Upstream) Hold(ctx context.Context, m *master.Master, mode link.Mode, patient Patience) (*link.Link, error) {
-	wait := link.Wait{Deadline: time.Now().Add(u.Timeout()), Patient: patient}
+func (u *Upstream) Hold(ctx context.Context, m *master.Master, mode link.Mode, by *Caller, patient Patience) (*link.Link, error) {
+	wait := link.Wait{Deadline: time.Now().Add(u.Timeout()), Patient: patient, Memory: by.account()}
 	for {
 		l, err := m.Pool.Take(ctx, mode, link.Held, wait)
 		if !isSlow(err) || ctx.Err() != nil || !patient.lasts() {

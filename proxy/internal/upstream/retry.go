@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 	"github.com/atomgate/atomgate/proxy/internal/wake"
 )
 
@@ -49,7 +50,7 @@ func (b *Batch) retry() {
 // pause grows with the rounds that got no answer, but leaves time for a last one.
 func (b *Batch) pause() time.Duration {
 	pause := time.Millisecond << min(b.stalls, 5)
-	if left := time.Until(b.deadline); left > 0 {
+	if left := time.Until(b.deadline); left >= time.Millisecond {
 		return min(pause, left/2)
 	}
 	return pause
@@ -161,7 +162,7 @@ func (b *Batch) prospectOf(j *job) prospect {
 	u := b.up
 	next := u.Topology.Map().Owner(j.slot, j.call.Addr)
 	p := prospect{
-		barred:    b.pinned() || errors.Is(j.cause, ErrTrackingLost) || b.context().Err() != nil || u.common.Running.Err() != nil,
+		barred:    b.pinned() || errors.Is(j.cause, ErrTrackingLost) || errors.Is(j.cause, link.ErrLeft) || b.context().Err() != nil || u.common.Running.Err() != nil,
 		patient:   b.Patience.lasts(),
 		slow:      next != nil && (next.Stalled() || (j.state != turnedAway && isSlow(j.cause))),
 		timeLeft:  time.Until(b.deadline) >= time.Millisecond,

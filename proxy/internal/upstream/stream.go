@@ -13,13 +13,17 @@ type Stream struct {
 	unhook func() bool
 }
 
-// OpenStream connects to the master that Owner named. Its error is worded for clients.
-func (u *Upstream) OpenStream(ctx context.Context, addr string, mode link.Mode, patient Patience) (*Stream, error) {
+// OpenStream connects to the master that Owner named. A client waits for as long as it stays. The error is worded for clients.
+func (u *Upstream) OpenStream(ctx context.Context, addr string, mode link.Mode, by *Caller) (*Stream, error) {
 	m := u.Topology.Map().Owner(topology.AnySlot, addr)
 	if m == nil {
 		return nil, u.Unavailable(nil, topology.ErrNoOwner)
 	}
-	l, err := u.Hold(ctx, m, mode, patient)
+	var patient Patience
+	if by != nil {
+		patient = by.Stays
+	}
+	l, err := u.Hold(ctx, m, mode, by, patient)
 	if err != nil {
 		return nil, u.Unavailable(m, err)
 	}

@@ -3,6 +3,7 @@ package link
 import (
 	"container/list"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/atomgate/atomgate/proxy/internal/memory"
@@ -16,6 +17,9 @@ type Wait struct {
 	// Memory is that of the client that waits, if one does.
 	Memory *memory.Account
 }
+
+// ErrLeft ends a wait for a link to keep, which is of no use to a client that has gone.
+var ErrLeft = errors.New("the client left while it waited for a connection")
 
 // NoneFreeError ends a wait for a link to a server that is up.
 type NoneFreeError struct{ refusal error }
@@ -128,6 +132,9 @@ func (p *Pool) whyNotWait(t *ticket, w Wait) error {
 	moving := p.queue.movedWithin(t, p.dialer.Target.Timeout)
 	refusal := p.refusal
 	p.mu.Unlock()
+	if t.use == Held && refusal != nil && w.Memory.Left() {
+		return ErrLeft
+	}
 	if w.Patient != nil { // It knows whether the client is still there.
 		moving = w.Patient()
 	}
