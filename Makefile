@@ -24,10 +24,9 @@ SLOW = apps|clients|compat|deploy|differential|faults|isolation|names|operations
 build:
 	$(AS_RELEASED) go build -trimpath -o bin/ ./cmd/atomgate
 
-# build comes first, or each suite that needs a binary would compile the same packages at the same time.
 # The suites are named first so that the short unit tests fill the cores at the end.
 test: redis build
-	$(GO_TEST) -race $(AT_ONCE) -timeout 12m ./tests/... ./...
+	ATOMGATE_TEST_BINARY="$(CURDIR)/bin/atomgate" $(GO_TEST) -race $(AT_ONCE) -timeout 12m ./tests/... ./...
 
 test-quick: redis
 	$(AS_RELEASED) $(GO_TEST) $(AT_ONCE) $$(go list ./tests/... ./... | grep -Ev '/tests/($(SLOW))$$')

@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 //go:embed *.lua lib/*.lua lib/quota/*.lua
@@ -69,9 +70,20 @@ func newScript(body string) *Script {
 // must not hold the quote that encloses it, or a digit before "..".
 var padded = regexp.MustCompile(`('[^']*'|"[^"]*"|\d \.\.)| ?([=,+<>*/%]|~=|\.\.) ?`)
 
-// assemble drops comment lines, indentation and the spaces around the commonest
-// operators, because Redis hashes the whole text each time that a call carries it.
+// assembled has each file's text by its name. Most libraries are in many scripts, and every reload asks for some.
+var assembled sync.Map
+
 func assemble(name string) string {
+	text, known := assembled.Load(name)
+	if !known {
+		text, _ = assembled.LoadOrStore(name, compact(name))
+	}
+	return text.(string)
+}
+
+// compact drops comment lines, indentation and the spaces around the commonest
+// operators, because Redis hashes the whole text each time that a call carries it.
+func compact(name string) string {
 	source, err := files.ReadFile(name + ".lua")
 	if err != nil {
 		panic(err)

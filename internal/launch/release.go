@@ -60,7 +60,7 @@ func compile(source, dir string) (Build, error) {
 		return Build{}, err
 	}
 	build := Build{Source: source, Binary: binary}
-	_, err = build.Go("build", "-buildvcs=false", "-o", binary, "./cmd/atomgate")
+	_, err = build.Go("build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "./cmd/atomgate")
 	return build, err
 }
 

@@ -7,12 +7,19 @@ import (
 	"testing"
 )
 
-// raceVariable is set to 1 to build programs with the race detector, which also poisons their buffers.
-const raceVariable = "ATOMGATE_TEST_RACE"
+const (
+	// raceVariable is set to 1 to build programs with the race detector, which also poisons their buffers.
+	raceVariable = "ATOMGATE_TEST_RACE"
+	// binaryVariable names an atomgate that is built already, which spares each suite the linking.
+	binaryVariable = "ATOMGATE_TEST_BINARY"
+)
 
 // Build compiles the atomgate binary, for tests of signals, flags and crashes, and returns its path.
 func Build(t testing.TB) string {
 	t.Helper()
+	if built := os.Getenv(binaryVariable); built != "" {
+		return built
+	}
 	return BuildProgram(t, "github.com/atomgate/atomgate/cmd/atomgate")
 }
 

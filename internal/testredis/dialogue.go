@@ -107,6 +107,9 @@ func countAfter(word, prefix string) (n int, ok bool) {
 type bindings map[string]string
 
 func (b bindings) match(got, want string) bool {
+	if !strings.ContainsAny(want, "~<") { // A pattern is slow to compile.
+		return matches(got, want)
+	}
 	holes, literals := holePattern.FindAllString(want, -1), holePattern.Split(want, -1)
 	pattern := "(?s)^" + regexp.QuoteMeta(literals[0])
 	for i, hole := range holes {

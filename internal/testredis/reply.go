@@ -81,9 +81,11 @@ func (r Reply) String() string {
 
 // Matches reports whether String is want, where each "..." in want stands for
 // any text: `-ERR ...`, or `[1 5 4 0 ...]`.
-func (r Reply) Matches(want string) bool {
+func (r Reply) Matches(want string) bool { return matches(r.String(), want) }
+
+func matches(got, want string) bool {
 	parts := strings.Split(want, "...")
-	rest, ok := strings.CutPrefix(r.String(), parts[0])
+	rest, ok := strings.CutPrefix(got, parts[0])
 	if !ok || len(parts) == 1 {
 		return ok && rest == ""
 	}

@@ -76,7 +76,7 @@ func (a *Account) Demand(n int) bool {
 
 // Reserve waits for room or for the overdraft, and charges n bytes. It returns false if the client has left.
 func (a *Account) Reserve(n int) bool {
-	if a.Demand(n) {
+	if a.Fits(n) {
 		a.Charge(n)
 		return true
 	}
