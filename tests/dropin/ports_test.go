@@ -2,7 +2,6 @@ package dropin
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -40,7 +39,7 @@ func numbered(prefix string) (keys []string) {
 
 func scanAll(c *testredis.Client) (keys []string) {
 	for cursor := "0"; ; {
-		page := c.Do("SCAN", cursor, "COUNT", "4").Items
+		page := c.Do("SCAN", cursor, "COUNT", "4").Elems
 		keys = append(keys, page[1].Strings()...)
 		if cursor = page[0].Text; cursor == "0" {
 			return keys
@@ -99,7 +98,7 @@ func TestEveryNodeCountsEachThingOnce(t *testing.T) {
 				_, figures, _ := strings.Cut(node.Do("INFO", "keyspace").Text, "db0:keys=")
 				_, _ = fmt.Sscanf(figures, "%d", &n) // A node without keys has no such line.
 				inInfo += n
-				n, _ = node.Do("PUBSUB", "NUMSUB", channel).Items[1].Int()
+				n, _ = node.Do("PUBSUB", "NUMSUB", channel).Elems[1].Int()
 				listeners += n
 			}
 			slices.Sort(scanned)
@@ -138,8 +137,7 @@ func TestAShardsPort(t *testing.T) {
 		}
 	}
 	awaitNodes(" 0-5460", " 5461-10921", " 10922-16383", "")
-	numbers := regexp.MustCompile(`127.0.0.1:`).ReplaceAllString(strings.Join(addrs, " "), "")
-	n := strings.Fields(numbers)
+	n := strings.Fields(strings.ReplaceAll(strings.Join(addrs, " "), "127.0.0.1:", ""))
 	ports[1].Play(fmt.Sprintf(`
 		CLUSTER SLOTS => [[0 5460 ["127.0.0.1" %[1]s ...]] [5461 10921 ["127.0.0.1" %[2]s ...]] [10922 16383 ["127.0.0.1" %[3]s ...]]]
 		CLUSTER SHARDS => [["slots" [0 5460] ...%[1]s...] ["slots" [5461 10921] ...%[2]s...] ["slots" [10922 16383] ...%[3]s...]]

@@ -1,8 +1,6 @@
 package operations
 
 import (
-	"os"
-	"path/filepath"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -12,12 +10,6 @@ import (
 
 	"github.com/atomgate/atomgate/internal/testredis"
 )
-
-func configFile(t *testing.T, text string) string {
-	path := filepath.Join(t.TempDir(), "atomgate.yaml")
-	testredis.Must(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
-}
 
 // callOnce is a client that connects for one command, and tries nothing again.
 func callOnce(addr string, args ...string) error {
