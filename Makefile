@@ -19,14 +19,21 @@ AT_ONCE ?= -p 4 -parallel 8
 # The suites that test-quick leaves out. They wait out long faults, or run other programs and releases.
 SLOW = apps|clients|compat|deploy|differential|faults|isolation|names|operations
 
-.PHONY: build test test-quick test-compat test-apps test-matrix test-faults fuzz bench dist redis
+.PHONY: build test test-race test-models test-quick test-compat test-apps test-matrix test-faults fuzz bench dist redis
 
 build:
 	$(AS_RELEASED) go build -trimpath -o bin/ ./cmd/atomgate
 
-# The suites are named first so that the short unit tests fill the cores at the end.
 test: redis build
-	ATOMGATE_TEST_BINARY="$(CURDIR)/bin/atomgate" $(GO_TEST) -race $(AT_ONCE) -timeout 12m ./tests/... ./...
+	$(MAKE) --no-print-directory -j 2 test-race test-models
+
+# The suites are named first so that the short unit tests fill the cores at the end.
+test-race:
+	ATOMGATE_TEST_BINARY="$(CURDIR)/bin/atomgate" $(GO_TEST) -race $(AT_ONCE) -timeout 12m -skip '^TestModel' ./tests/... ./...
+
+# A model has one caller, so the race detector would only triple its time. Buffers are poisoned all the same.
+test-models:
+	$(AS_RELEASED) $(GO_TEST) $(AT_ONCE) -run '^TestModel' ./tests/commands
 
 test-quick: redis
 	$(AS_RELEASED) $(GO_TEST) $(AT_ONCE) $$(go list ./tests/... ./... | grep -Ev '/tests/($(SLOW))$$')

@@ -246,7 +246,7 @@ func newAccountModel(a account) *accountModel {
 
 func fixedKey(subject string) string { return "{" + subject + "}:quota:fixed" }
 
-func TestQuotaModelsAsTimePasses(t *testing.T) {
+func TestModelOfQuotasAsTimePasses(t *testing.T) {
 	t.Parallel()
 	for name := range algorithms {
 		t.Run(name, func(t *testing.T) {
@@ -268,8 +268,8 @@ func TestQuotaModelsAsTimePasses(t *testing.T) {
 	}
 }
 
-// TestNoOrderMintsAUnit goes by the replies alone, over the wire: what callers hold and what they can still take is the limit and the grants.
-func TestNoOrderMintsAUnit(t *testing.T) {
+// TestModelMintsNoUnitInAnyOrder goes by the replies alone, over the wire: what callers hold and what they can still take is the limit and the grants.
+func TestModelMintsNoUnitInAnyOrder(t *testing.T) {
 	t.Parallel()
 	c := startGate(t, stores["server"](t), modelQuotas).Dial(t)
 	for name := range algorithms {
@@ -348,7 +348,7 @@ func (s spanCheck) exceeded() bool {
 	return units > planLimits["free"]
 }
 
-func TestNoSpanOfASlidingWindowPassesItsLimit(t *testing.T) {
+func TestModelOfASlidingWindowsSpans(t *testing.T) {
 	t.Parallel()
 	redis := newSteered(t, modelQuotas)
 	naive := spanCheck{account{nil, redis.do, "fixed", freshID()}, redis, map[string]spanTake{}}

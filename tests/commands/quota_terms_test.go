@@ -234,7 +234,7 @@ func (c *customer) step(*rapid.T) {
 	c.check()
 }
 
-func TestWhatACustomerNoticesWhileTheTermsChange(t *testing.T) {
+func TestModelOfACustomerWhileTheTermsChange(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"algorithm: fixed", "per: member", "algorithm: sliding", "algorithm: bucket"} {
 		t.Run(kind, func(t *testing.T) {
