@@ -99,7 +99,7 @@ func TestLedgerOfAQueue(t *testing.T) {
 	}
 }
 
-func TestModelOfALock(t *testing.T) {
+func TestTheCheckersModelOfALock(t *testing.T) {
 	type step struct {
 		in  input
 		out output
