@@ -65,6 +65,16 @@ func scenarios() []scenario {
 			targets: []target{{throughput, sidecar, direct, atLeast(0.75, 0.85)}, {throughput, sidecar, twemproxy, atLeast(1.3, 2.2)}},
 		},
 		{
+			name: "get-depth-1", about: "GET, 100,000 keys",
+			clients: 50, depth: 1, requests: 60_000,
+			sides: sameSides("GET " + cacheKey), load: fillKeys(cacheKey, "value"), check: everyReadHit,
+		},
+		{
+			name: "script-depth-1", about: "a client's EVALSHA, which borrows a link, 100,000 keys",
+			clients: 50, depth: 1, requests: 40_000,
+			sides: sameSides(evalsha(spinScript, "1 "+spinKey+" "+neverReached+" 86400")), check: sumIsRequests("*:spins"),
+		},
+		{
 			name: "get-governed", about: "GET, 100,000 keys; then with a fleet, an audit, exemptions and a user with limits",
 			clients: 50, depth: 16, requests: 400_000,
 			sides: []side{
