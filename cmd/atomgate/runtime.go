@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"os"
 	"runtime"
+
+	"golang.org/x/sys/unix"
 )
 
 // heapFloor spaces out collections while the live heap is small. Raising GOGC
@@ -17,8 +19,9 @@ func tuneRuntime() (done func()) {
 	if os.Getenv("GOMAXPROCS") == "" && !hasCPULimit() {
 		runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0)/2, 1))
 	}
-	// It is never touched, so it takes address space and no memory.
 	floor := make([]byte, heapFloor)
+	// It is to take address space and no memory, but Go clears it if it begins on a page that was in use.
+	_ = unix.Madvise(floor, unix.MADV_DONTNEED)
 	return func() { runtime.KeepAlive(floor) }
 }
 
