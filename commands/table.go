@@ -153,7 +153,9 @@ func Compile(cfg *config.Config) (*Table, error) {
 	for _, command := range builtins {
 		t.add(command)
 	}
-	return t, t.declareCustom(cfg)
+	err = t.declareCustom(cfg)
+	t.checkExempted(cfg.Policy.Exemptions())
+	return t, err
 }
 
 func (t *Table) add(command Command) {

@@ -151,11 +151,13 @@ type Policy struct {
 
 // Exemption lets the uses pass that match every field it has.
 type Exemption struct {
-	Rule     Word   `yaml:"rule,omitempty"`
-	Commands List   `yaml:"commands,omitempty,flow"`
-	Keys     List   `yaml:"keys,omitempty,flow"`
-	Users    List   `yaml:"users,omitempty,flow"`
-	Reason   string `yaml:"reason,omitempty"`
+	Rule     Word `yaml:"rule,omitempty"`
+	Commands List `yaml:"commands,omitempty,flow"`
+	Keys     List `yaml:"keys,omitempty,flow"`
+	Users    List `yaml:"users,omitempty,flow"`
+	// Parameters are those that CONFIG GET and CONFIG SET may name.
+	Parameters List   `yaml:"parameters,omitempty,flow"`
+	Reason     string `yaml:"reason,omitempty"`
 }
 
 // Fleet names the sidecars that share their reports through Redis.

@@ -46,13 +46,14 @@ func (c *Config) validatePolicy(p *problems) {
 	p.modes("policy", c.Policy.Modes())
 	for i, e := range c.Policy.Exemptions() {
 		key := fmt.Sprintf("policy.exempt[%d]", i)
-		unscoped := e.Rule == "" && e.Keys == nil && e.Commands == nil && e.Users == nil
+		unscoped := e.Rule == "" && e.Keys == nil && e.Commands == nil && e.Users == nil && e.Parameters == nil
 		p.addIf(unscoped, key, "would exempt everything; give it a rule, keys, commands or users")
 		if e.Rule != "" {
 			p.rule(key+".rule", string(e.Rule))
 		}
-		empty := slices.ContainsFunc([]List{e.Keys, e.Commands, e.Users}, func(list List) bool { return list != nil && len(list) == 0 })
+		empty := slices.ContainsFunc([]List{e.Keys, e.Commands, e.Users, e.Parameters}, func(list List) bool { return list != nil && len(list) == 0 })
 		p.addIf(empty, key, "has an empty list, which matches nothing; leave it out to match all")
+		p.addIf(e.Keys != nil && e.Parameters != nil, key, "has keys and parameters, and no command has both")
 		for _, glob := range e.Keys {
 			p.addIf(strings.Contains(glob, ", "), key+".keys", fmt.Sprintf("has %q as one glob; write several as a list, [a, b]", glob))
 		}

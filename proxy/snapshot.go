@@ -15,7 +15,8 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
-var errEmbeddedScripts = errs.Bad("the embedded store does not run clients' scripts, which could crash it or read its files; use --upstream with a real Redis")
+var errEmbeddedScripts = errs.Unsupported("the embedded store does not run clients' scripts, which could crash it or read its files; use --upstream with a real Redis",
+	"use --upstream with a real Redis")
 
 // current returns the snapshot in force. It is cheap unless the upstream's table has just changed.
 func (s *Server) current() *conn.Snapshot {
@@ -51,6 +52,7 @@ func (s *Server) apply(settings *settings) {
 		Facts: facts, DB: settings.target.DB, TLS: settings.tls, Hash: settings.table.Hash(),
 		MaxClients: int(min(int64(settings.cfg.Limits.MaxClients), s.descriptors.Clients())),
 	})
+	s.warnOfExemptions()
 	setup := s.fleetSetup()
 	services.Metrics.ConfigInfo.Reset()
 	services.Metrics.ConfigInfo.WithLabelValues(setup.Hash, settings.cfg.Fleet.Name, setup.Mode).Set(1)
@@ -85,7 +87,7 @@ func (s *Server) warnOfClients(cfg *config.Config) {
 func (s *Server) newRegistry(settings *settings, facts *upstream.Facts) *registry.Registry {
 	from := registry.Sources{
 		Locals: local.Facts(), Own: settings.table.Commands(),
-		Users: settings.users, Metrics: s.services.Metrics, Budget: s.services.Budget,
+		Users: settings.users, Metrics: s.services.Metrics, Budget: s.services.Budget, Cluster: s.services.Upstream.Cluster(),
 	}
 	if facts != nil {
 		from.Upstream = catalog.Parse(facts.Commands)

@@ -15,7 +15,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/finding"
 )
 
@@ -111,20 +110,22 @@ var headings = map[finding.Level]string{
 func printFindings(out io.Writer, findings []finding.Finding) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	var lines strings.Builder
-	var refused int64
+	uses := map[finding.Level]int64{}
 	var level finding.Level
 	for _, f := range findings {
 		if f.Level != level {
 			level = f.Level
 			fmt.Fprintf(&lines, "\n%s\n  COUNT\tLAST\tRULE\tCOMMAND\tKEYS\tWHO\tFIX\n", headings[level])
 		}
-		if level == finding.WouldRefuse {
-			refused += f.Count
-		}
+		uses[level] += f.Count
 		fmt.Fprintf(&lines, "  %d\t%v ago\t%s\t%s\t%s\t%s\t%s\n",
 			f.Count, time.Duration(f.Age)*time.Second, f.Rule, f.Command, orDash(f.Shape), orDash(f.Who), f.Fix)
 	}
-	_, err := fmt.Fprintf(table, "Findings: %d. Commands that enforcing would refuse: %d.\n%s", len(findings), refused, &lines)
+	summary := fmt.Sprintf("Findings: %d. Commands that enforcing would refuse: %d.", len(findings), uses[finding.WouldRefuse])
+	if n := uses[finding.Unsupported]; n > 0 {
+		summary += fmt.Sprintf(" Commands that fail already, as unsupported: %d.", n)
+	}
+	_, err := fmt.Fprintf(table, "%s\n%s", summary, &lines)
 	return errors.Join(err, table.Flush())
 }
 
@@ -132,9 +133,18 @@ func orDash(text string) string { return cmp.Or(text, "-") }
 
 func printBaseline(out io.Writer, findings []finding.Finding) error {
 	type section struct {
-		Exempt []config.Exemption `yaml:"exempt"`
+		Exempt []*yaml.Node `yaml:"exempt"`
+	}
+	var policy section
+	for _, entry := range finding.Baseline(findings) {
+		node := new(yaml.Node)
+		if err := node.Encode(entry.Exemption); err != nil {
+			return err
+		}
+		node.HeadComment = strings.Join(entry.Comments, "\n")
+		policy.Exempt = append(policy.Exempt, node)
 	}
 	encoder := yaml.NewEncoder(out)
 	encoder.SetIndent(2)
-	return errors.Join(encoder.Encode(map[string]section{"policy": {finding.Baseline(findings)}}), encoder.Close())
+	return errors.Join(encoder.Encode(map[string]section{"policy": policy}), encoder.Close())
 }

@@ -35,6 +35,22 @@ func From(r resp.Raw) error { return reply(string(r.Text())) }
 // Bad refuses input that is wrong.
 func Bad(cause string) error { return reply("ERR " + cause) }
 
+// Limitation is a refusal that Redis would not have made. An audit reports each.
+type Limitation struct {
+	error
+	// Remedy is shared through Redis, so it holds nothing that the client sent.
+	Remedy string
+}
+
+// Unwrap returns the refusal as the client gets it.
+func (l *Limitation) Unwrap() error { return l.error }
+
+// Limited marks a refusal as a Limitation.
+func Limited(refusal error, remedy string) error { return &Limitation{refusal, remedy} }
+
+// Unsupported refuses what Redis would have run.
+func Unsupported(cause, remedy string) error { return Limited(Bad(cause), remedy) }
+
 // Arity refuses a command with too few or too many arguments.
 func Arity(command string) error {
 	return Bad("wrong number of arguments for '" + strings.ToLower(command) + "' command")

@@ -4,6 +4,7 @@ package finding
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/atomgate/atomgate/internal/glob"
 )
@@ -52,6 +53,34 @@ type Finding struct {
 	Fix string `json:"fix"`
 	// Globs cover every key of these uses, where an exemption could be made of them.
 	Globs []string `json:"globs"`
+	// AtOnce is the most shapes that one use had, where that is several.
+	AtOnce uint8 `json:"at_once,omitempty"`
+	// Parameters cover those that CONFIG named. There are none unless every use named some.
+	Parameters []string `json:"parameters,omitempty"`
+}
+
+// anotherRemedy stands between the remedies of a command that is unsupported in several ways.
+const anotherRemedy = "; also, "
+
+// Add takes in more uses of the same Kind.
+func (f *Finding) Add(more Finding) {
+	f.Count += more.Count
+	f.Age = min(f.Age, more.Age)
+	f.Globs = Cover(f.Globs, more.Globs...)
+	f.AtOnce = max(f.AtOnce, more.AtOnce)
+	if f.Parameters == nil || more.Parameters == nil {
+		f.Parameters = nil
+	} else {
+		f.Parameters = Cover(f.Parameters, more.Parameters...)
+	}
+	if f.Level != Unsupported {
+		return
+	}
+	for remedy := range strings.SplitSeq(more.Fix, anotherRemedy) {
+		if !strings.Contains(f.Fix, remedy) {
+			f.Fix += anotherRemedy + remedy
+		}
+	}
 }
 
 // Cover returns globs with more of them, in order. It never changes globs.
@@ -81,9 +110,7 @@ func Merge(all []Finding) []Finding {
 			merged = append(merged, f)
 			continue
 		}
-		merged[at].Count += f.Count
-		merged[at].Age = min(merged[at].Age, f.Age)
-		merged[at].Globs = Cover(merged[at].Globs, f.Globs...)
+		merged[at].Add(f)
 	}
 	slices.SortFunc(merged, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(slices.Index(Levels, a.Level), slices.Index(Levels, b.Level)), cmp.Compare(b.Count, a.Count),

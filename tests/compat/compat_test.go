@@ -30,6 +30,7 @@ var releases = []struct {
 var meant = []string{
 	"commands.Attempt.Due",
 	"commands.Attempt.Partial",
+	"config.Exemption.Parameters",
 	"config.Quota.Anchor",
 	"config.Quota.Block",
 	"config.Takes.Anchor",

@@ -86,6 +86,9 @@ func TestSoundCodeIsNotReported(t *testing.T) {
 		"a counter in MULTI":     {"MULTI", "INCR c", "EXPIRE c 60", "EXEC", "MULTI", "INCR c", "EXPIRE c 60", "EXEC"},
 		"another field":          {"HSET h a 1", "HGET h a", "HSET h b 2"},
 		"ZADD with GT":           {"ZSCORE z m", "ZADD z GT 1 m"},
+		"a long-lived key":       {"SET week:1 a NX EX 604800", "DEL week:1", "SET week:2 a PXAT 99999999999999 NX", "DEL week:2"},
+		"a rewritten key":        {"SET draft a NX EX 60", "SET draft b EX 60", "DEL draft"},
+		"a count of attempts":    {"SET tries 0 NX EX 60", "INCR tries", "DEL tries"},
 		"polling a held lock":    {"SET held t PX 30000", "GET held", "SET held u NX PX 30000"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -162,6 +165,41 @@ func TestASessionIsNeitherShownNorTakenForARace(t *testing.T) {
 	_, page := g.Get(t, "/")
 	if all := g.Log() + c.Do("GATE.REPORT").String() + page; strings.Contains(all, "secret") {
 		t.Errorf("a key is shown in:\n%s", all)
+	}
+}
+
+func TestOnlyAKeyThatIsUsedLikeALockIsARace(t *testing.T) {
+	t.Parallel()
+	g := testgate.Start(t, testgate.Options{})
+	c, other := g.Dial(t), g.Dial(t)
+	const pickle = "\x80\x05}\x94."
+	run(t, other, "CLIENT SETNAME other")
+	run(t, c, "EXISTS django:1", "SET django:1 "+pickle+" NX EX 1800", "GET django:1", "DEL django:1")
+	run(t, c, `SET json:1 {"user":7} NX EX 1800`, "GET json:1", "DEL json:1")
+	run(t, c, "SET twice:1 text NX EX 1800", "GET twice:1", "GET twice:1", "DEL twice:1")
+	run(t, c, "SET elsewhere:1 text NX EX 1800")
+	run(t, other, "GET elsewhere:1")
+	run(t, c, "DEL elsewhere:1")
+
+	run(t, c, "SET hourly:1 token NX EX 3600", "DEL hourly:1")
+	run(t, c, "SET compared:1 token NX PX 30000", "GET compared:1", "DEL compared:1")
+	run(t, c, "SET contended:1 token NX PX 30000", "SET contended:1 rival NX PX 30000", "DEL contended:1")
+	var locks []string
+	pooled := g.Dial(t)
+	// Another connection's read counts for a second, which a stalled machine may miss.
+	testredis.Eventually(t, "the lock that a pool releases", func() bool {
+		run(t, c, "SET pooled:1 token NX PX 30000", "GET pooled:1")
+		run(t, pooled, "DEL pooled:1")
+		locks = nil
+		for _, row := range c.Do("GATE.REPORT").Elems {
+			if row.Field("level").Text == "race" || strings.Contains(row.Field("fix").Text, "LOCK") {
+				locks = append(locks, row.Field("keys").Text)
+			}
+		}
+		return slices.Contains(locks, "pooled:*")
+	})
+	if want := []string{"compared:*", "contended:*", "hourly:*", "pooled:*"}; !slices.Equal(locks, want) {
+		t.Errorf("the locks are %q, want %q", locks, want)
 	}
 }
 

@@ -2,10 +2,12 @@ package conn
 
 import (
 	"cmp"
+	"errors"
 	"math/rand/v2"
 	"strings"
 	"time"
 
+	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
@@ -13,6 +15,21 @@ import (
 
 func (c *Conn) useOf(r *gate.Request) *policy.Use {
 	return &policy.Use{Command: r.Entry.Name, Traits: r.Entry.Rules, Args: r.Args, Keys: r.Plan.Keys, Client: c.client, History: &c.history}
+}
+
+// Fail writes err as the reply of r. Every refusal comes this way, so the audit misses none.
+func (c *Conn) Fail(r *gate.Request, err error) {
+	c.Out.Error(err)
+	if limitation, ok := errors.AsType[*errs.Limitation](err); ok {
+		c.NoteUnsupported(r.Entry.Name, limitation.Remedy)
+	}
+}
+
+// NoteUnsupported tells the audit of a refusal that Redis would not have made.
+func (c *Conn) NoteUnsupported(command, remedy string) {
+	if !c.Anonymous() { // A stranger must not fill the report.
+		c.rules.NoteUnsupported(&policy.Use{Command: command, Client: c.client}, remedy)
+	}
 }
 
 func (c *Conn) sampleOf(r *gate.Request, key []byte, amount int) keys.Sample {

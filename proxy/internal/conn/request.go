@@ -3,6 +3,7 @@ package conn
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
@@ -57,7 +58,11 @@ func (c *Conn) askKeys(args [][]byte) (resp.Raw, error) {
 	ask := call.Call{Frame: resp.Command(question...), ReadOnly: true, Ordinary: true}
 	c.Do(&ask, nil)
 	if ask.Reply.IsError() {
-		return nil, errs.Bad("the keys of this command could not be found, so it was not sent: " + ask.Problem())
+		refusal := errs.Bad("the keys of this command could not be found, so it was not sent: " + ask.Problem())
+		if strings.Contains(ask.Problem(), "Invalid") { // Redis would have found the same fault in the arguments.
+			return nil, refusal
+		}
+		return nil, errs.Limited(refusal, "its keys are found by COMMAND GETKEYS; allow that, or send it to Redis directly")
 	}
 	return ask.Reply, ask.Err()
 }

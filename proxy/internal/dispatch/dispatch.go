@@ -151,7 +151,7 @@ func (d *Dispatcher) runEarly(p *pending) {
 	out := &d.client.Out.Writer
 	start, kept := len(out.Buf), len(d.early)
 	if err := d.run(&p.Request); err != nil {
-		out.Error(err)
+		d.client.Fail(&p.Request, err)
 	}
 	d.early = append(d.early, out.Buf[start:]...)
 	p.early = d.early[kept:]
@@ -237,6 +237,9 @@ func (d *Dispatcher) Finish(cause error) {
 	text := bad.Error()
 	if c.Anonymous() {
 		text += fmt.Sprintf("; before AUTH, a command has at most %d bytes", conn.AnonymousRequest)
+	}
+	if bad.OverLimit() {
+		c.NoteUnsupported("(any)", "raise limits.max_request, or send less at once")
 	}
 	c.Services.Metrics.ClientsDropped.WithLabelValues("protocol").Inc()
 	_ = c.Wire.Reply(resp.Error(text)) // The connection ends either way.

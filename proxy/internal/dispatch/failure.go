@@ -13,7 +13,7 @@ import (
 func (d *Dispatcher) conclude(p *pending, err error, took time.Duration, behind []pending) {
 	c := d.client
 	if err != nil {
-		c.Out.Error(err)
+		c.Fail(&p.Request, err)
 	}
 	c.Scratch.Meter.Command(p.Entry, c.Out.Replied(), took)
 	if outage := d.foreignOutage(p, err); outage != nil {

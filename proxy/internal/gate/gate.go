@@ -20,6 +20,8 @@ var (
 	ErrNeedsKeys  = errors.New("only COMMAND GETKEYS can tell the keys")
 )
 
+var errInMulti = errs.Bad("Command not allowed inside a transaction")
+
 // Gate holds the memory of the requests that it has admitted. The zero Gate is ready.
 type Gate struct {
 	planner commands.Planner
@@ -52,7 +54,6 @@ func (g *Gate) admit(s *Snapshot, caller *Caller, r *Request) error {
 		return err
 	}
 	if err := checkState(caller, r.Entry); err != nil {
-		noteUnsupported(caller, r, err)
 		return err
 	}
 	if err := permitCommand(caller, r); err != nil {
@@ -106,11 +107,14 @@ func lookUp(s *Snapshot, caller *Caller, r *Request) error {
 
 // checkState refuses what the connection cannot do as it stands.
 func checkState(caller *Caller, e *registry.Entry) error {
+	misplaced := caller.Tx.Phase != NoMulti && e.Has(registry.NotInMulti)
 	switch {
 	case e.Kind == registry.Refused:
 		return e.Refusal
-	case caller.Tx.Phase != NoMulti && e.Has(registry.NotInMulti):
-		return errs.Bad("Command not allowed inside a transaction")
+	case misplaced && e.Kind == registry.Local:
+		return errs.Limited(errInMulti, "send it before MULTI")
+	case misplaced:
+		return errInMulti
 	case caller.PubSubOnly && !e.Has(registry.WhileSubscribed):
 		return errs.Bad("Can't execute '" + strings.ToLower(e.Name) +
 			"': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")

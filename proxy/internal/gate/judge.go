@@ -1,8 +1,6 @@
 package gate
 
 import (
-	"slices"
-
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
@@ -51,17 +49,4 @@ func checkInline(rules *policy.Rules, use *policy.Use, r *Request) error {
 		return rules.CheckInlineMax(use)
 	}
 	return rules.CheckInlineLimit(use, r.Plan.InlineLimit)
-}
-
-// probes are what client libraries try as they connect, and do without.
-var probes = []string{"MAINT_NOTIFICATIONS", "CAPA", "NO-TOUCH", "NO-EVICT"}
-
-// noteUnsupported leaves out what Redis itself would refuse.
-func noteUnsupported(caller *Caller, r *Request, refusal error) {
-	e := r.Entry
-	isProbe := len(r.Args) > 1 && slices.ContainsFunc(probes, func(word string) bool { return catalog.Is(r.Args[1], word) })
-	likeRedis := e.Has(registry.ForClusters) && !caller.Cluster
-	if e.Kind == registry.Refused && !isProbe && !likeRedis {
-		caller.Rules.NoteUnsupported(&policy.Use{Command: e.Name, Client: caller.Client}, refusal)
-	}
 }

@@ -15,7 +15,7 @@ const maxLabel = 256
 // label checks text that CLIENT LIST will show.
 func label(what string, text []byte) (string, error) {
 	if len(text) > maxLabel {
-		return "", errs.Bad(fmt.Sprintf("%s cannot be longer than %d bytes.", what, maxLabel))
+		return "", errs.Unsupported(fmt.Sprintf("%s cannot be longer than %d bytes.", what, maxLabel), "give the client a shorter name")
 	}
 	for _, b := range text {
 		if b < '!' || b > '~' {
@@ -60,7 +60,7 @@ func getID(c *session.Session, _ *gate.Request) error {
 
 func track(c *session.Session, r *gate.Request) error {
 	if c.Tx.State().Watching { // The watch is on a connection that would not follow.
-		return errs.Bad("CLIENT TRACKING cannot change while keys are watched")
+		return errs.Unsupported("CLIENT TRACKING cannot change while keys are watched", "send it before WATCH")
 	}
 	return c.Cache.Track(r.Args)
 }

@@ -18,7 +18,8 @@ import (
 const lastSlot = keyslot.Count - 1
 
 // rueidis carries on as a single-server client after an error that has the word cluster.
-var errNoEndpoint = errs.Bad("a cluster's node has a host and a port, which a Unix socket lacks; set announce, or use a single-server client")
+var errNoEndpoint = errs.Unsupported("a cluster's node has a host and a port, which a Unix socket lacks; set announce, or use a single-server client",
+	"set announce, or use a single-server client")
 
 var hostName = regexp.MustCompile(`^[\w.-]{1,253}$`)
 

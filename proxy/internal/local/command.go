@@ -49,7 +49,7 @@ func describeCommands(c *session.Session, r *gate.Request) error {
 		return writeOwnKeys(c, names)
 	}
 	if len(names) > maxAsked && (sub == "INFO" || sub == "DOCS") {
-		return errs.Bad("COMMAND " + sub + " takes at most 1000 names")
+		return errs.Unsupported("COMMAND "+sub+" takes at most 1000 names", "ask for fewer names at once")
 	}
 
 	w := &c.Out.Writer

@@ -28,9 +28,9 @@ func hello(c *session.Session, r *gate.Request) error {
 	case len(users) > 0 && users.Of(next.Login) == nil:
 		return errs.ErrNoAuthHello
 	case next.Mode != c.Identity.Mode && c.Subs.Active():
-		return errs.Bad("the protocol cannot change while there are subscriptions")
+		return errs.Unsupported("the protocol cannot change while there are subscriptions", "choose the protocol before subscribing")
 	case next.Mode != c.Identity.Mode && c.Cache.On():
-		return errs.Bad("the protocol cannot change while CLIENT TRACKING is on")
+		return errs.Unsupported("the protocol cannot change while CLIENT TRACKING is on", "turn CLIENT TRACKING off first")
 	}
 	if err := logIn(c, next); err != nil {
 		return err
@@ -93,7 +93,7 @@ func authenticate(c *session.Session, name, password []byte) (access.Login, erro
 		return access.Login{}, nil
 	}
 	if len(users) == 0 { // There is nothing to guess.
-		return access.Login{}, errs.ErrWrongPass
+		return access.Login{}, errs.Limited(errs.ErrWrongPass, "declare the application's login under users")
 	}
 	if user := users.Authenticate(name, password); user != nil {
 		return user.Login(), nil

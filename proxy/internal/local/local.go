@@ -101,7 +101,7 @@ var declared = []declaration{
 	command("CLUSTER|INFO", 2, asNode, clusterInfo),
 	command("CLUSTER|KEYSLOT", 3, asNode, clusterKeySlot),
 	command("CLUSTER|MYID", 2, asNode, clusterMyID),
-	command("READONLY", 1, open, acceptReadMode),
+	command("READONLY", 1, open, acceptReadMode).judgedAs(policy.WantsReplicas),
 	command("READWRITE", 1, open, acceptReadMode),
 
 	refused("MONITOR", "it would take over a connection that other clients share"),
@@ -110,7 +110,7 @@ var declared = []declaration{
 	refused("REPLCONF", "replicas must connect to Redis itself"),
 	refused("SCRIPT|DEBUG", "it would stop a connection that other clients share"),
 	refused("HIMPORT", "its field sets would live on a connection that other clients share"),
-	refused("ASKING", "atomgate follows redirects itself"),
+	refused("ASKING", "atomgate follows redirects itself").with(registry.ForClusters),
 }
 
 func command(name string, arity int, flags registry.Flags, run handler) declaration {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
@@ -39,23 +40,34 @@ func gateReport(c *session.Session, r *gate.Request) error {
 		return err
 	}
 	findings = c.Snapshot.Rules.Review(findings)
-	w := &c.Out.Writer
-	w.Array(len(findings))
-	for _, finding := range findings {
-		w.Map(10)
-		writeText(w, "rule", finding.Rule)
-		writeText(w, "command", finding.Command)
-		writeText(w, "keys", finding.Shape)
-		writeText(w, "who", finding.Who)
-		writeInt(w, "count", finding.Count)
-		writeText(w, "fix", finding.Fix)
-		writeText(w, "level", string(finding.Level))
-		writeInt(w, "age", finding.Age)
-		writeText(w, "user", finding.User)
-		w.String("globs")
-		w.Strings(finding.Globs...)
+	c.Out.Array(len(findings))
+	for _, f := range findings {
+		writeFinding(&c.Out.Writer, f)
 	}
 	return nil
+}
+
+// writeFinding leaves out the last two fields where they say nothing.
+func writeFinding(w *resp.Writer, f finding.Finding) {
+	w.Map(10 + min(int(f.AtOnce), 1) + min(len(f.Parameters), 1))
+	writeText(w, "rule", f.Rule)
+	writeText(w, "command", f.Command)
+	writeText(w, "keys", f.Shape)
+	writeText(w, "who", f.Who)
+	writeInt(w, "count", f.Count)
+	writeText(w, "fix", f.Fix)
+	writeText(w, "level", string(f.Level))
+	writeInt(w, "age", f.Age)
+	writeText(w, "user", f.User)
+	w.String("globs")
+	w.Strings(f.Globs...)
+	if f.AtOnce > 0 {
+		writeInt(w, "at_once", int64(f.AtOnce))
+	}
+	if len(f.Parameters) > 0 {
+		w.String("parameters")
+		w.Strings(f.Parameters...)
+	}
 }
 
 func gateScripts(c *session.Session, r *gate.Request) error {

@@ -84,7 +84,8 @@ func configSlowlog(c *session.Session, r *gate.Request) error {
 	w, args := &c.Out.Writer, r.Args
 	log := &c.Services.Budget.Log
 	values := map[string]int64{slowerThan: log.Threshold().Microseconds(), maxLen: int64(log.MaxLen())}
-	mixed := errs.Bad("the slowlog-* settings are the sidecar's own; name others in a separate CONFIG command")
+	mixed := errs.Unsupported("the slowlog-* settings are the sidecar's own; name others in a separate CONFIG command",
+		"name the slowlog-* settings in a CONFIG command of their own")
 	if catalog.Is(args[1], "GET") {
 		found := map[string]bool{}
 		for _, pattern := range args[2:] {

@@ -12,7 +12,7 @@ import (
 
 // Check applies the rules for ordinary commands, and for keys that a caller gave as they are.
 func (r *Rules) Check(u *Use) error {
-	if u.Traits&(Dangerous|RawScript|Sets|Selects) != 0 {
+	if u.Traits&(Dangerous|RawScript|Sets|Selects|WantsReplicas) != 0 {
 		if err := r.checkCommand(u); err != nil {
 			return err
 		}
@@ -36,6 +36,7 @@ func (r *Rules) checkCommand(u *Use) error {
 		} else if strings.HasPrefix(u.Command, "FLUSH") {
 			b.advice = "use SCAN and UNLINK on your own keys"
 		}
+		r.foreseeConfigSet(u)
 		return r.violate(&r.dangerous, u, b)
 	case u.Traits&RawScript != 0 && r.rawScript.on():
 		return r.violate(&r.rawScript, u, violation{
@@ -51,6 +52,8 @@ func (r *Rules) checkCommand(u *Use) error {
 		}
 	case u.Traits&Selects != 0 && r.oneServer.on() && string(u.Args[1]) != "0":
 		return r.violate(&r.oneServer, u, violation{advice: "a Redis cluster has only database 0; give the keys a prefix instead", level: finding.Note})
+	case u.Traits&WantsReplicas != 0:
+		r.Warn("replica_reads", u, "no read goes to a replica, so the masters get this load; size them for it, or read from the replicas directly")
 	}
 	return nil
 }

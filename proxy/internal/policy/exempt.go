@@ -10,7 +10,7 @@ import (
 )
 
 // exemption is one of the config's. A list that is nil matches all.
-type exemption struct{ commands, keys, users []string }
+type exemption struct{ commands, keys, parameters, users []string }
 
 func exemptionsOf(declared []config.Exemption, rule string) (all []exemption) {
 	for _, cfg := range declared {
@@ -21,14 +21,19 @@ func exemptionsOf(declared []config.Exemption, rule string) (all []exemption) {
 		for _, command := range cfg.Commands {
 			e.commands = append(e.commands, strings.ToUpper(command))
 		}
+		for _, parameter := range cfg.Parameters {
+			e.parameters = append(e.parameters, strings.ToLower(parameter))
+		}
 		all = append(all, e)
 	}
 	return all
 }
 
-// fits takes keys as a limit, so an exemption that has some never fits a command that has none.
+// fits takes keys and parameters as limits, so an exemption that has some never fits a command that has none.
 func (e *exemption) fits(u *Use) bool {
-	return e.names(u.Command, u.User) && (e.keys == nil || (len(u.Keys) > 0 && e.covers(u.Keys)))
+	return e.names(u.Command, u.User) &&
+		(e.keys == nil || (len(u.Keys) > 0 && e.covers(u.Keys))) &&
+		(e.parameters == nil || coverAll(e.parameters, u.parameters()))
 }
 
 func (e *exemption) names(command, user string) bool {
@@ -39,10 +44,17 @@ func (e *exemption) names(command, user string) bool {
 
 // settles reports whether e surely fits every use of a finding.
 func (e *exemption) settles(f finding.Finding) bool {
-	uncovered := func(shape string) bool {
-		return !slices.ContainsFunc(e.keys, func(own string) bool { return glob.Covers(own, shape) })
+	return e.names(f.Command, f.User) &&
+		(e.keys == nil || coverAll(e.keys, f.Globs)) &&
+		(e.parameters == nil || coverAll(e.parameters, f.Parameters))
+}
+
+// coverAll reports whether there are used globs, and the allowed ones match all that they do.
+func coverAll(allowed, used []string) bool {
+	uncovered := func(narrow string) bool {
+		return !slices.ContainsFunc(allowed, func(wide string) bool { return glob.Covers(wide, narrow) })
 	}
-	return e.names(f.Command, f.User) && (e.keys == nil || (len(f.Globs) > 0 && !slices.ContainsFunc(f.Globs, uncovered)))
+	return len(used) > 0 && !slices.ContainsFunc(used, uncovered)
 }
 
 // Review counts as exempt what an audit found and the exemptions now cover. It may change findings.

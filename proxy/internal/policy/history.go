@@ -24,6 +24,8 @@ const (
 	foundAbsent
 	foundNew
 	foundScore
+	// foundToken is text in a key that may be a lock.
+	foundToken
 )
 
 var seed = maphash.MakeSeed()
@@ -51,8 +53,7 @@ func (t *History) BelongTo(who string) { t.pool = maphash.String(seed, who) }
 
 // sharedHistory is what all connections remember together, in fixed memory.
 type sharedHistory struct {
-	// locks are keys that were taken with SET NX and an expiry. A job may release its lock much later, and on another connection.
-	locks [4096]atomic.Uint64
+	locks locks
 	// reads each have a hash's upper half, a time in ticks, and what was found.
 	reads [1 << 15]atomic.Uint64
 }
@@ -61,8 +62,6 @@ const (
 	tickShift, tickBits, foundBits = 24, 29, 3
 	tickMask                       = 1<<tickBits - 1
 )
-
-func (s *sharedHistory) lock(hash uint64) *atomic.Uint64 { return &s.locks[hash%uint64(len(s.locks))] }
 
 func (s *sharedHistory) read(hash uint64) *atomic.Uint64 { return &s.reads[hash%uint64(len(s.reads))] }
 

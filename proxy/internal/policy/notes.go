@@ -21,10 +21,10 @@ func (r *Rules) note(broken *rule, u *Use, b violation) {
 	}
 }
 
-// NoteUnsupported records a command that the sidecar itself refuses, during an audit.
-func (r *Rules) NoteUnsupported(u *Use, refusal error) {
+// NoteUnsupported records a refusal that Redis would not have made, during an audit.
+func (r *Rules) NoteUnsupported(u *Use, remedy string) {
 	if r.audit {
-		r.report.add(newFinding(finding.Unsupported, "unsupported", u, violation{advice: "send it to Redis directly: " + refusal.Error()}), true)
+		r.report.add(newFinding(finding.Unsupported, "unsupported", u, violation{advice: remedy}), true)
 	}
 }
 

@@ -36,6 +36,9 @@ const (
 	GetsScore
 	SetsScore
 	Selects
+	// Configures marks CONFIG, which names parameters, and WantsReplicas READONLY.
+	Configures
+	WantsReplicas
 )
 
 // Client is who sent a command.
@@ -159,6 +162,10 @@ func (r *Rules) record(broken *rule, u *Use, b violation, exempt bool, earlier [
 	f := newFinding(level, broken.name, u, b)
 	if level == finding.Exempt || level == finding.WouldRefuse {
 		f.Globs = cover(earlier, u.Keys)
+		f.Parameters = u.parameters()
+	}
+	if len(f.Globs) > 1 {
+		f.AtOnce = uint8(len(f.Globs))
 	}
 	r.report.add(f, refused)
 	return refused

@@ -27,22 +27,35 @@ func (r *Rules) Saw(t *History, command string, traits Traits, args [][]byte, re
 	shared, key := r.report.shared, args[1]
 	switch {
 	case traits&Gets != 0:
-		t.note(shared, hashOf(key), classify(reply), now)
+		hash, what := hashOf(key), classify(reply)
+		if shared.locks.read(hash, reply.Text()) && what == foundText {
+			what = foundToken
+		}
+		t.note(shared, hash, what, now)
 	case traits&GetsField != 0:
 		t.note(shared, hashOfPart(key, args[2]), classify(reply), now)
 	case traits&GetsScore != 0:
 		t.note(shared, hashOfPart(key, args[2]), foundScore, now)
 	case traits&Tests != 0 && len(args) == 2 && reply.Int() == 0:
 		t.note(shared, hashOf(key), foundAbsent, now)
-	case traits&Counts != 0 && (reply.Int() == 1 || string(reply.Text()) == string(args[len(args)-1])):
-		t.note(shared, hashOf(key), foundNew, now)
+	case traits&Counts != 0:
+		hash := hashOf(key)
+		shared.locks.forget(hash)
+		if reply.Int() == 1 || string(reply.Text()) == string(args[len(args)-1]) {
+			t.note(shared, hash, foundNew, now)
+		}
 	case traits&Sets != 0:
-		if ifAbsent, expires := setOptions(command, args); ifAbsent && expires && !reply.IsNil() {
-			// After a miss, it is a cache fill.
-			hash := hashOf(key)
-			if _, wasRead := t.take(shared, hash, now); !wasRead {
-				shared.lock(hash).Store(hash)
-			}
+		hash := hashOf(key)
+		ifAbsent, expires := setOptions(command, args)
+		if ifAbsent && (!expires || reply.IsNil()) {
+			return
+		}
+		shared.locks.forget(hash)
+		if !ifAbsent || lifeOf(args[3:], now) > longestLock {
+			return
+		}
+		if _, wasRead := t.take(shared, hash, now); !wasRead { // After a miss, it is a cache fill.
+			shared.locks.take(hash)
 		}
 	}
 }
@@ -85,7 +98,7 @@ func (r *Rules) suspect(u *Use, key []byte, now time.Time) (advice string, level
 	shared, hash := r.report.shared, hashOf(key)
 	what, wasRead := u.History.take(shared, hash, now)
 	switch {
-	case u.Traits&Deletes != 0 && shared.lock(hash).CompareAndSwap(hash, 0):
+	case u.Traits&Deletes != 0 && shared.locks.release(hash, wasRead):
 		return "use LOCK.ACQUIRE NAME token ttl and LOCK.RELEASE NAME token", finding.Race
 	case !wasRead:
 	case u.Traits&Counts != 0 && (what == foundNumber || what == foundNothing):
@@ -93,7 +106,7 @@ func (r *Rules) suspect(u *Use, key []byte, now time.Time) (advice string, level
 	case u.Traits&Expires != 0 && what == foundNew && !u.InTransaction:
 		return "a crash between INCR and EXPIRE leaves the key for ever; use QUOTA.TAKE, or COUNTER.INCR NAME TTL duration", finding.Warning
 	case u.Traits&Deletes != 0 && (what == foundText || what == foundNumber || what == foundDocument):
-		return "use LOCK.RELEASE NAME token for a lock, or else GETDEL", finding.Note
+		return "if it can change between the read and the delete, use GETDEL, or WATCH and MULTI", finding.Note
 	case u.Traits&Sets != 0 && !conditional(u):
 		return suspectSet(u, key, what)
 	}
@@ -118,7 +131,7 @@ func suspectSet(u *Use, key []byte, what found) (advice string, level finding.Le
 			return "use BOARD.ADD NAME member score for a leaderboard, or else HSET, or WATCH and MULTI", finding.Race
 		}
 		return useWatch, finding.Note
-	case foundText:
+	case foundText, foundToken:
 		return useWatch, finding.Note
 	}
 	return "", ""

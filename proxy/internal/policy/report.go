@@ -66,9 +66,9 @@ func (r *Report) add(f finding.Finding, refused bool) {
 		known = &line{Finding: f}
 		r.findings[f.Kind] = known
 	}
-	known.Count++
+	f.Count = 1
+	known.Add(f)
 	known.last = time.Now()
-	known.Globs = finding.Cover(known.Globs, f.Globs...)
 	r.mu.Unlock()
 	if isNew && action != config.Off {
 		r.log.Warn("new policy finding", "rule", f.Rule, "action", action, "command", f.Command, "keys", f.Shape, "who", f.Who, "fix", f.Fix)

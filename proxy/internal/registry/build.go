@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/atomgate/atomgate/commands"
-	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/access"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
@@ -20,6 +19,8 @@ type Sources struct {
 	UpstreamRefusal string
 	// NoScripts, if set, refuses clients' scripts.
 	NoScripts error
+	// Cluster is set in front of one.
+	Cluster bool
 	// OneNode brings in the Locals that are OfOneNode. Redactions go by a command's first word.
 	OneNode    bool
 	Redactions map[string]Redaction
@@ -43,15 +44,18 @@ func New(from Sources) *Registry {
 		e := relayed(strings.ToUpper(command.Name), command)
 		r.entries[e.Name] = e
 	}
-	for name, reason := range placeholders {
+	for name, refusal := range placeholders {
 		if r.entries[name] == nil {
-			r.entries[name] = &Entry{Facts: Facts{Name: name, Arity: -2, Flags: Unconfirmed, Refusal: errs.Bad(reason)}}
+			r.entries[name] = &Entry{Facts: Facts{Name: name, Arity: -2, Flags: Unconfirmed, Refusal: refusal}}
 		}
 	}
 	for handler, facts := range from.Locals {
 		if from.OneNode || facts.Flags&OfOneNode == 0 {
 			r.addLocal(&Entry{Facts: facts, Kind: Local, Handler: handler})
 		}
+	}
+	for _, e := range r.entries {
+		from.markLimitations(e)
 	}
 	for _, command := range from.Own {
 		r.entries[command.Name] = own(command, from.Budget)

@@ -51,7 +51,9 @@ var known = map[string]Facts{
 	"FLUSHDB":    {Rules: policy.Dangerous, Fanout: everyOne},
 	"SWAPDB":     {Rules: policy.Dangerous},
 	"MIGRATE":    {Rules: policy.Dangerous},
-	"CONFIG|SET": {Fanout: everyOne},
+	"CONFIG":     {Rules: policy.Dangerous | policy.Configures},
+	"CONFIG|GET": {Rules: policy.Dangerous | policy.Configures},
+	"CONFIG|SET": {Rules: policy.Dangerous | policy.Configures, Fanout: everyOne},
 	"TIME":       {Flags: ShowsNoKeys | OnlyReads},
 	"PFCOUNT":    {Flags: Pausable},
 
@@ -112,12 +114,6 @@ func knownOf(name string) Facts {
 		facts.Flags |= HidesKeys
 	}
 	return facts
-}
-
-// placeholders stand in for upstream commands that the sidecar answers in part, where the upstream lacks them.
-var placeholders = map[string]string{
-	"ACL":    "only ACL WHOAMI is available here",
-	"CONFIG": "only the slowlog-* settings are available here",
 }
 
 // scriptWords are subcommands that Redis 6.2 does not list, and which differ in policy and in how they reach a cluster.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/atomgate/atomgate/internal/errs"
+	"github.com/atomgate/atomgate/internal/glob"
 )
 
 // maxName is longer than any command's name.
@@ -63,4 +64,16 @@ func find(entries map[string]*Entry, name []byte) *Entry {
 		upper[i] = b
 	}
 	return entries[string(upper[:len(name)])]
+}
+
+// Matches reports whether an upper-case glob matches the name of any command or subcommand.
+func (r *Registry) Matches(pattern string) bool { return matches(r.entries, pattern) }
+
+func matches(entries map[string]*Entry, pattern string) bool {
+	for _, e := range entries {
+		if glob.Match(pattern, []byte(e.Name)) || matches(e.subs, pattern) {
+			return true
+		}
+	}
+	return false
 }

@@ -76,7 +76,8 @@ func (c *count) mark(mode link.Mode, marker func(uint32) []byte) error {
 	case write.Outcome != call.Answered:
 		return errs.Unavailable(write.Cause)
 	case write.Failed():
-		return errs.Bad("atomgate could not write the key by which it finds this connection's writes: " + write.Problem())
+		return errs.Unsupported("atomgate could not write the key by which it finds this connection's writes: "+write.Problem(),
+			"it writes a marker key, so let the upstream's user write that")
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ func (ws *Writes) Wait(c *conn.Conn, r *gate.Request, inExec bool) error {
 	replies, err := ws.askAll(ctx, c, resp.Command(args...))
 	switch {
 	case err != nil && inExec: // The transaction has run, so its reply must be whole.
-		c.Out.Error(err)
+		c.Fail(r, err)
 	case err != nil:
 		return err
 	default:

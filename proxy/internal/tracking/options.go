@@ -29,7 +29,8 @@ func readOptions(args [][]byte) (o options, err error) {
 			i++
 			o.prefixes = append(o.prefixes, string(args[i]))
 		case catalog.Is(word, "REDIRECT") && hasValue:
-			return o, errs.Bad("CLIENT TRACKING takes no REDIRECT through atomgate; use RESP3, where invalidations come on the same connection")
+			return o, errs.Unsupported("CLIENT TRACKING takes no REDIRECT through atomgate; use RESP3, where invalidations come on the same connection",
+				"leave out REDIRECT and use RESP3, where invalidations come on the same connection")
 		default:
 			return o, errs.ErrSyntax
 		}

@@ -53,11 +53,11 @@ func (t *Tracker) enable(asked options) error {
 	next := asked.after(t.options)
 	switch {
 	case c.Snapshot.Embedded():
-		return errs.Bad("the embedded store has no CLIENT TRACKING; use --upstream for a real Redis")
+		return errs.Unsupported("the embedded store has no CLIENT TRACKING; use --upstream for a real Redis", "use --upstream with a real Redis")
 	case !c.Identity.Mode.RESP3:
-		return errs.Bad("CLIENT TRACKING needs RESP3 through atomgate; send HELLO 3 first")
+		return errs.Unsupported("CLIENT TRACKING needs RESP3 through atomgate; send HELLO 3 first", "send HELLO 3 first")
 	case next.prefixBytes() > maxPrefixBytes:
-		return errs.Bad("the prefixes of one connection may take at most 1 MiB")
+		return errs.Unsupported("the prefixes of one connection may take at most 1 MiB", "track fewer prefixes")
 	}
 	wasOn := t.On()
 	if !wasOn {

@@ -162,7 +162,7 @@ func (t *Transaction) runAhead() {
 
 func (t *Transaction) runLocal(r *gate.Request) {
 	if err := t.RunLocal(r); err != nil {
-		t.Conn.Out.Error(err)
+		t.Conn.Fail(r, err)
 	}
 }
 

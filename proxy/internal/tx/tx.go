@@ -172,11 +172,12 @@ func (t *Transaction) whyNotQueued(r *gate.Request) error {
 	case r.Plan.Wait != nil:
 		return r.Plan.Wait.InMulti
 	case namesNoSlot && c.Services.Upstream.Cluster():
-		return errs.Bad(e.Name + " goes to every master of the cluster, so it cannot be part of a transaction")
+		return errs.Unsupported(e.Name+" goes to every master of the cluster, so it cannot be part of a transaction", "send it outside MULTI")
 	case e.Has(registry.AheadOfExec) && (t.Subs.Connected() || t.unsubscribes):
-		return errs.Bad(e.Name + " inside MULTI needs a connection that has no subscriptions yet, and must come before any UNSUBSCRIBE")
+		return errs.Unsupported(e.Name+" inside MULTI needs a connection that has no subscriptions yet, and must come before any UNSUBSCRIBE",
+			"send it outside MULTI")
 	case !t.failed && t.size > int(c.Snapshot.Config.Limits.MaxRequest):
-		return errs.Bad("the transaction is larger than limits.max_request")
+		return errs.Unsupported("the transaction is larger than limits.max_request", "raise limits.max_request, or split the transaction")
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"fmt"
+	"strings"
 
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
@@ -20,6 +21,9 @@ const (
 type ProtocolError string
 
 func (e ProtocolError) Error() string { return "ERR Protocol error: " + string(e) }
+
+// OverLimit reports whether the input was well formed, and only more than the sidecar takes.
+func (e ProtocolError) OverLimit() bool { return strings.Contains(string(e), "limits.max_request") }
 
 // framer finds where a command ends, as strictly as Redis: a frame that Redis
 // would hang up on must never reach a connection that others share. It resumes
