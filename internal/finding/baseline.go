@@ -87,14 +87,15 @@ func include(list []string, names ...string) []string {
 
 func (d *draft) comments() (lines []string) {
 	if d.joined != nil {
-		lines = append(lines, "Joined: "+named(d.joined)+" differ in one word, so a new tenant passes too. If there will be no more, list these instead.")
+		lines = append(lines, "Joined with shapes that differ in one word, so that a new tenant passes: "+named(d.joined)+". If no more will come, list them instead.")
 	}
 	if wide := slices.DeleteFunc(slices.Clone(d.Keys), words.MatchString); len(wide) > 0 {
 		lines = append(lines, "Wide: "+named(wide)+` matches almost any key. To narrow it, write the fixed part of these keys, as in "*:cart".`)
 	}
 	if d.Keys == nil && d.Users == nil {
 		senders := cmp.Or(named(d.clients), "clients without a name")
-		lines = append(lines, "Wide: this exempts every client, and was seen from "+senders+". To narrow it, give the sender a login under users, and add users: [NAME] here.")
+		lines = append(lines, "Wide: this exempts every client, and was seen from "+senders+".",
+			"To narrow it, give the sender a login under users, and add users: [NAME] here.")
 	}
 	sets := slices.Contains(d.Commands, "CONFIG|SET") || slices.Contains(d.Commands, "CONFIG")
 	if sets && (d.Parameters == nil || slices.Contains(d.Parameters, "*")) {

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	fleets = feature{checks: checks{"fleet": versions.fleet}}
+	fleets = feature{checks: checks{"fleet": versions.fleet, "baselines": versions.baselines}}
 	dropIn = feature{checks: checks{"drop-in": versions.dropIn}}
 
 	exemptions = feature{
@@ -54,6 +54,19 @@ func (v versions) fleet(t *testing.T) {
 		p.sidecars[0].Stop()
 		p.dial(t, 1).Expect(finding, "GATE.REPORT", "FLEET")
 		expectReport(t, first, p.sidecars[1])
+	})
+}
+
+// baselines has each version make one of what the other has audited, which the present version must enforce.
+func (v versions) baselines(t *testing.T) {
+	const traffic = "MSET a:1 v b:1 v => OK\nCONFIG GET maxmemory => [...]"
+	v.declared = v.declared.with(sections{"fleet": "{name: shop}", "policy": "{audit: true}"})
+	v.bothWays(t, func(t *testing.T, first, second launch.Build) {
+		p := v.newPair(t, first, second)
+		p.dial(t, 0).Play(traffic + "\nGATE.FLEET => [...]")
+		baseline := printed(t, launch.SidecarCommand(second.Binary, nil, "report", "--url", "redis://"+p.sidecars[1].Addr(), "--fleet", "--baseline"))
+		enforcing := testgate.Start(t, testgate.Options{Upstream: testredis.Server(t).URL(), YAML: patient + baseline})
+		enforcing.Dial(t).Play(traffic + "\nMSET a:1 v c:1 v => -CROSSSLOT ...")
 	})
 }
 

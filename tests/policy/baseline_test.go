@@ -27,7 +27,7 @@ func forTenants(commands string) (all string) {
 var rollouts = map[string]rollout{
 	"tenants first": {
 		audited: forTenants("MULTI;SET TENANT:cart 1;SET latest 1;EXEC"),
-		says:    []string{`# Joined: "acme:*", "globex:*", `, `# Wide: "*:*"`, "keys: ['*:*', latest]"},
+		says:    []string{"# Joined ", `"acme:*", "globex:*", `, `# Wide: "*:*"`, "keys: ['*:*', latest]"},
 		enforced: `
 			MULTI => OK
 			SET sixth:cart 1 => QUEUED
@@ -38,7 +38,7 @@ var rollouts = map[string]rollout{
 	},
 	"tenants last, and a command that one has used": {
 		audited:  forTenants("MSET latest 1 cart_TENANT 1 total_TENANT 1") + "MSETNX latest 1 cart_acme 1",
-		says:     []string{"# Joined: ", "keys: [cart_*, latest, total_*]"},
+		says:     []string{"# Joined ", "keys: [cart_*, latest, total_*]"},
 		lacks:    []string{"Wide"},
 		enforced: "MSET latest 1 cart_sixth 1 total_sixth 1 => OK\nMSETNX latest 1 cart_sixth 1 => 0\nMSET latest 1 order_sixth 1 => -CROSSSLOT ...",
 	},
@@ -65,7 +65,7 @@ var rollouts = map[string]rollout{
 	},
 	"wide": {
 		audited:  "CLIENT SETNAME cron;KEYS none;MSET 550e8400-e29b-41d4:a 1 9f86d081-884c-4d65:b 2",
-		says:     []string{`# Wide: "*:*" matches almost any key. To narrow it`, `# Wide: this exempts every client, and was seen from "cron". To narrow it`},
+		says:     []string{`# Wide: "*:*" matches almost any key. To narrow it`, `# Wide: this exempts every client, and was seen from "cron".`, "add users: [NAME]"},
 		lacks:    []string{"Joined"},
 		enforced: "KEYS none => []\nFLUSHALL => -POLICY ...",
 	},
