@@ -90,7 +90,7 @@ func (d *draft) comments() (lines []string) {
 		lines = append(lines, "Joined with shapes that differ in one word, so that a new tenant passes: "+named(d.joined)+". If no more will come, list them instead.")
 	}
 	if wide := slices.DeleteFunc(slices.Clone(d.Keys), words.MatchString); len(wide) > 0 {
-		lines = append(lines, "Wide: "+named(wide)+` matches almost any key. To narrow it, write the fixed part of these keys, as in "*:cart".`)
+		lines = append(lines, "Wide: "+named(wide)+` matches almost any key. To narrow it, write the fixed part of these keys, as in "*:profile".`)
 	}
 	if d.Keys == nil && d.Users == nil {
 		senders := cmp.Or(named(d.clients), "clients without a name")

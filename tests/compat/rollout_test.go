@@ -60,7 +60,8 @@ func (v versions) fleet(t *testing.T) {
 // baselines has each version make one of what the other has audited, which the present version must enforce.
 func (v versions) baselines(t *testing.T) {
 	const traffic = "MSET a:1 v b:1 v => OK\nCONFIG GET maxmemory => [...]"
-	v.declared = v.declared.with(sections{"fleet": "{name: shop}", "policy": "{audit: true}"})
+	v.declared = v.declared.with(sections{"fleet": "{name: shop}"})
+	v.declared["policy"] = "{audit: true}"
 	v.bothWays(t, func(t *testing.T, first, second launch.Build) {
 		p := v.newPair(t, first, second)
 		p.dial(t, 0).Play(traffic + "\nGATE.FLEET => [...]")
