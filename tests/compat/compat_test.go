@@ -33,6 +33,7 @@ var meant = []string{
 	"config.Config.ReusePort",
 	"config.Config.ShardPorts",
 	"config.Limits.DrainDelay",
+	"config.Exemption.Parameters",
 	"config.Quota.Anchor",
 	"config.Quota.Block",
 	"config.Takes.Anchor",
