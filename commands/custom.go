@@ -99,10 +99,17 @@ func (t *Table) newCustom(name string, cfg config.Command, path string) (Command
 	}
 	command.Args = append(command.Args, requestID)
 	t.warnOfManaged(name, cfg.Keys)
-	source, err := loadScript(path)
+	source, flags, err := loadScript(path)
+	if err != nil {
+		return command, err
+	}
+	command.Writes = !slices.Contains(flags, noWrites)
+	if !command.Writes && cfg.Takes != nil {
+		return command, errors.New("the flag " + noWrites + " cannot go with takes, which writes the quota")
+	}
 	t.customTerms = append(t.customTerms, customTerms(name, cfg, source))
 	c.script = scripts.Guarded(source, c.guardNames()...)
-	return command, err
+	return command, nil
 }
 
 func (t *Table) warnOfManaged(name string, templates []string) {
@@ -142,23 +149,31 @@ func (c *custom) parseKeys(templates []string) error {
 	return nil
 }
 
-func loadScript(path string) (string, error) {
+func loadScript(path string) (source string, flags []string, err error) {
 	if path == "" {
-		return "", errors.New("script must name a Lua file")
+		return "", nil, errors.New("script must name a Lua file")
 	}
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	source := strings.TrimPrefix(string(text), "\ufeff")
+	source = strings.TrimPrefix(string(text), "\ufeff")
+	flags, code, err := readFlags(source)
+	if err != nil {
+		return "", nil, err
+	}
+	return source, flags, checkSyntax(code)
+}
+
+func checkSyntax(source string) error {
 	chunk, err := parse.Parse(strings.NewReader(source), "Lua")
 	if err == nil {
 		_, err = lua.Compile(chunk, "Lua")
 	}
 	if err != nil {
-		return "", errors.New(strings.Join(strings.Fields(err.Error()), " "))
+		return errors.New(strings.Join(strings.Fields(err.Error()), " "))
 	}
-	return source, refuseGoto(source)
+	return refuseGoto(source)
 }
 
 // refuseGoto finds the one construct that gopher-lua accepts and Redis's Lua 5.1 does not.
@@ -188,6 +203,9 @@ func (c *custom) plan(p *Planner, plan *Plan) {
 		}
 	}
 	id := p.onlyRequestID()
+	if !p.command.Writes { // It could not write a receipt, and is safe to run again.
+		id = nil
+	}
 	start := len(p.mainKeys)
 	for _, key := range c.keys {
 		filled := []byte(key.literals[0])

@@ -17,14 +17,15 @@ import (
 
 // Source is a config file, which is optional, and the flags that beat it.
 type Source struct {
-	File           string
-	Listen         string
-	Admin          string
-	Upstream       string
-	Password       string // For the upstream.
-	Audit          bool
-	AllowAnonymous bool
-	DropIn         bool
+	File             string
+	Listen           string
+	Admin            string
+	Upstream         string
+	Password         string // For the upstream.
+	SentinelPassword string
+	Audit            bool
+	AllowAnonymous   bool
+	DropIn           bool
 }
 
 // Load reads and checks a configuration.

@@ -145,7 +145,7 @@ func (s *Server) serveAdmin(listener net.Listener) {
 			Config: func() *config.Config { return s.snapshot.Load().Config }, Ready: s.ready, Refused: s.refused, Clients: s.listener.count,
 			Upstream: s.services.Upstream, Metrics: s.services.Metrics, Budget: s.services.Budget,
 			Findings: func() []finding.Finding { return s.snapshot.Load().Rules.Review(s.services.Report.Findings()) },
-			Fleet:    s.services.Fleet, Keys: s.services.Keys,
+			Fleet:    s.services.Fleet, Keys: s.services.Keys, Shortfalls: s.services.Upstream.Shortfalls,
 		}),
 	}
 	s.tasks.Go(func() {

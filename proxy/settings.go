@@ -36,7 +36,7 @@ func Warnings(cfg *config.Config) []string {
 }
 
 func (s *settings) warnings() []string {
-	warnings := slices.Clone(s.table.Warnings())
+	warnings := slices.Concat(s.table.Warnings(), warnOfVariables(s.cfg))
 	// This is no error, since one baseline may serve sidecars that have different users.
 	for i, exemption := range s.cfg.Policy.Exemptions() {
 		for _, name := range exemption.Users {

@@ -87,11 +87,13 @@ func (s *Server) newRegistry(settings *settings, facts *upstream.Facts) *registr
 		Locals: local.Facts(), Own: settings.table.Commands(),
 		Users: settings.users, Metrics: s.services.Metrics, Budget: s.services.Budget,
 	}
-	if facts != nil {
+	switch {
+	case facts == nil:
+	case facts.HasTable():
 		from.Upstream = catalog.Parse(facts.Commands)
-		if facts.Commands.IsError() {
-			from.UpstreamRefusal = string(facts.Commands.Text())
-		}
+	default:
+		from.Upstream = catalog.Builtin()
+		from.BuiltinTable = true
 	}
 	// An upstream that has not been reached may turn out to be a cluster.
 	if settings.cfg.DropIn && (facts == nil || s.services.Upstream.Cluster()) {

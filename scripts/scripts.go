@@ -51,8 +51,14 @@ func Builtin(name string) *Script {
 func Custom(source string) *Script { return Guarded(source) }
 
 // Guarded is Custom behind guards, outermost first. The guard NAME is the file guard_NAME.lua.
+// A first line of flags, which starts with #!, stays the first, and so holds for the whole.
 func Guarded(source string, guards ...string) *Script {
 	var body strings.Builder
+	if strings.HasPrefix(source, "#!") {
+		var flags string
+		flags, source, _ = strings.Cut(source, "\n")
+		body.WriteString(strings.TrimSpace(flags) + "\n")
+	}
 	body.WriteString("local function body(KEYS, ARGV, ...) " + source + "\nend\n" + assemble("lib/serve") + "local guards={}\n")
 	for _, name := range guards {
 		body.WriteString("guards[#guards+1]=(function()\n" + assemble("guard_"+name) + "end)()\n")

@@ -34,8 +34,9 @@ type flags struct {
 func (f *flags) source() config.Source {
 	return config.Source{
 		File: f.Config, Listen: f.Listen, Admin: f.Admin, Upstream: f.Upstream, Audit: f.Audit, DropIn: f.DropIn, AllowAnonymous: f.AllowAnonymous,
-		// No flag carries it, because any user of the machine can read a process's arguments.
-		Password: os.Getenv("ATOMGATE_UPSTREAM_PASSWORD"),
+		// No flag carries these, because any user of the machine can read a process's arguments.
+		Password:         os.Getenv("ATOMGATE_UPSTREAM_PASSWORD"),
+		SentinelPassword: os.Getenv("ATOMGATE_SENTINEL_PASSWORD"),
 	}
 }
 
@@ -108,10 +109,11 @@ func (checkCmd) Run(f *flags) error {
 	if err != nil {
 		return err
 	}
+	checked := cmp.Or(f.Config, "upstream") // The URL may hold a password.
 	for _, warning := range proxy.Warnings(cfg) {
-		fmt.Fprintln(os.Stderr, f.Config+": warning: "+warning)
+		fmt.Fprintln(os.Stderr, checked+": warning: "+warning)
 	}
-	fmt.Println(cmp.Or(f.Config, "upstream") + ": ok") // The URL may hold a password.
+	fmt.Println(checked + ": ok")
 	return nil
 }
 

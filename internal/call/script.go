@@ -146,6 +146,8 @@ func (c *Call) Unwrap(reply resp.Raw) resp.Raw {
 var (
 	luaPrefix = regexp.MustCompile(`^(?:(?:ERR )?(?:@?user_script|<string>)?: ?\d+: ?-?)+`)
 	luaSuffix = regexp.MustCompile(`(?: script: [0-9a-f]{40},.*| ?stack traceback:.*)$`)
+	// A team's script has passed a check of its syntax, so this can only be its line of flags.
+	noFlags   = regexp.MustCompile(`^(?:ERR )?Error compiling script.*near '#'`)
 	errorWord = regexp.MustCompile(`^[A-Z]{2,}(?: |$)`)
 )
 
@@ -158,6 +160,8 @@ func PlainError(reply resp.Raw) resp.Raw {
 	dressed := reply.Text()
 	text := luaSuffix.ReplaceAll(luaPrefix.ReplaceAll(dressed, nil), nil)
 	switch {
+	case noFlags.Match(dressed):
+		return resp.Error("ERR this command's script starts with #!lua, and its flags need Redis 7 or later; nothing was run")
 	case len(text) == len(dressed):
 		return reply
 	case errorWord.Match(text):

@@ -2,9 +2,12 @@ package access
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -79,12 +82,22 @@ func TestUpstreamPasswordFileIsReadAgain(t *testing.T) {
 	testredis.Eventually(t, "the new password is used", func() bool { return c.Do("COUNTER.GET", "n").Matches("0") })
 }
 
-func TestUpstreamPasswordFromTheEnvironment(t *testing.T) {
+func TestPasswordsFromTheEnvironment(t *testing.T) {
 	t.Parallel()
 	server, addr := testredis.Server(t, "--requirepass", secret), testredis.FreeAddr(t)
+	sentinel := testredis.Sentinel(t).Sentinels[0]
+	asker := testredis.Dial(t, sentinel.Addr())
+	asker.Expect("OK", "SENTINEL", "MONITOR", "guarded", "127.0.0.1", strconv.Itoa(server.Port()), "1")
+	asker.Expect("OK", "SENTINEL", "SET", "guarded", "auth-pass", secret)
+	asker.Expect("OK", "ACL", "SETUSER", "default", ">watch-"+secret)
+	file := filepath.Join(t.TempDir(), "atomgate.yaml")
+	yaml := fmt.Sprintf(`upstream: {url: "redis://:old-%s@unused", sentinel: {master: guarded, addrs: "%s"}}`, secret, sentinel.Addr())
+	testredis.Must(t, os.WriteFile(file, []byte(yaml), 0o600))
+
 	var log bytes.Buffer
-	cmd := exec.Command(testgate.Build(t), "--listen", addr, "--admin", "off", "--upstream", "redis://:old-"+secret+"@"+server.Addr())
-	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"ATOMGATE_UPSTREAM_PASSWORD=" + secret}, &log, &log
+	cmd := exec.Command(testgate.Build(t), "--listen", addr, "--admin", "off", "--config", file)
+	cmd.Env = []string{"ATOMGATE_UPSTREAM_PASSWORD=" + secret, "ATOMGATE_SENTINEL_PASSWORD=watch-" + secret}
+	cmd.Stdout, cmd.Stderr = &log, &log
 	process, err := launch.Start(cmd)
 	testredis.Must(t, err)
 	t.Cleanup(process.Kill)
@@ -163,11 +176,51 @@ func TestUpstreamUserWithoutTime(t *testing.T) {
 	c.Expect("0", "EXISTS", "{l}:lock")
 }
 
-func TestUpstreamUserWithoutCommand(t *testing.T) {
+func TestTheUpstreamsLoginIsTakenWithoutUsers(t *testing.T) {
 	t.Parallel()
-	c := restricted(t, []*launch.Server{testredis.Server(t)}, "-command").Dial(t)
-	c.Expect("1", "TRYSPIN", "p")
-	c.Expect("-ERR ... COMMAND table...", "GET", "k")
+	server := testredis.Server(t, "--requirepass", secret, "--user", "gate", "on", ">other", "+@all", "--user", "free", "on", "nopass", "+@all")
+	const noPassword, wrong = "-ERR AUTH <password> called without any password configured...under users...", "-WRONGPASS ...under users..."
+	const failedLogins = `atomgate_failed_logins_total{user="(unknown)"}`
+	for userinfo, dialogue := range map[string]string{
+		":" + secret: "AUTH " + secret + " => OK\nAUTH other => " + noPassword,
+		secret:       "AUTH " + secret + " => OK",
+		"gate:other": "AUTH gate other => OK\nHELLO 2 AUTH gate other => [...]\nAUTH gate x => " + wrong + "\nAUTH free other => " + wrong,
+		"free:":      "AUTH free x => OK\nHELLO 3 AUTH gate other => " + wrong + "\nAUTH x => " + noPassword,
+	} {
+		g := testgate.Start(t, testgate.Options{Upstream: "redis://" + userinfo + "@" + server.Addr(), YAML: patient, DropIn: true})
+		g.Dial(t).Play(dialogue + "\nAUTH default x => OK\nDBSIZE => 0")
+		if guessed := g.Metric(t, failedLogins) > 0; guessed != (userinfo == ":"+secret || userinfo == "gate:other") {
+			t.Errorf("with %s@, a wrong login counts as a guess: %v", userinfo, guessed)
+		}
+		expectNoSecret(t, g)
+	}
+
+	users := fmt.Sprintf(`users: [{name: default, password_sha256: ["%x"]}]`, sha256.Sum256([]byte("own")))
+	g := testgate.Start(t, testgate.Options{Upstream: "redis://:" + secret + "@" + server.Addr(), YAML: patient + users})
+	g.Dial(t).Expect("-WRONGPASS ...", "AUTH", secret)
+}
+
+func TestAVariableThatWasNotExpandedIsNamed(t *testing.T) {
+	t.Parallel()
+	for upstream, want := range map[string]string{
+		`url: "redis://:$PASSWORD@host"`:                                "upstream.url seems to hold a variable, and variables are not expanded; set ATOMGATE_UPSTREAM_PASSWORD",
+		`url: "redis://$(PASSWORD)@host"`:                               "upstream.url",
+		`url: "redis://$USER:pw@host"`:                                  "upstream.url",
+		`url: "redis://:%24PASSWORD@host"`:                              "",
+		`url: "redis://:pa$PASSWORD@host"`:                              "",
+		`sentinel: {master: "${PASSWORD}", addrs: "s:1"}`:               "upstream.sentinel.master",
+		`sentinel: {master: main, addrs: "s:1", username: "$PASSWORD"}`: "upstream.sentinel.username",
+	} {
+		file := filepath.Join(t.TempDir(), "atomgate.yaml")
+		testredis.Must(t, os.WriteFile(file, []byte("upstream: {"+upstream+"}"), 0o600))
+		cfg, err := config.Load(config.Source{File: file})
+		testredis.Must(t, err)
+		testredis.Must(t, proxy.Check(cfg))
+		got := strings.Join(proxy.Warnings(cfg), "\n")
+		if !strings.Contains(got, want) || (got == "") != (want == "") || strings.Contains(got, "$PASSWORD") {
+			t.Errorf("%s: got %q, want %q", upstream, got, want)
+		}
+	}
 }
 
 func TestEvictionWarning(t *testing.T) {

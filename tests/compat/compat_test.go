@@ -32,6 +32,7 @@ var meant = []string{
 	"commands.Attempt.Partial",
 	"config.Quota.Anchor",
 	"config.Quota.Block",
+	"config.Source.SentinelPassword",
 	"config.Takes.Anchor",
 	"config.Takes.By",
 }

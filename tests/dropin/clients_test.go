@@ -13,6 +13,28 @@ func idOf(c *testredis.Client) string { return c.Do("CLIENT", "ID").String() }
 
 func addrOf(c *testredis.Client) string { return c.Conn.NetConn().LocalAddr().String() }
 
+func TestClientInfoIsAsInRedis(t *testing.T) {
+	t.Parallel()
+	onBothSides(t, func(t *testing.T, _ *launch.Server, addr string) {
+		c, asker := testredis.Dial(t, addr), testredis.Dial(t, addr)
+		// redis-py 4.3 fails unless each of these is a number.
+		info := " " + c.Do("CLIENT", "INFO").Text
+		for field := range strings.FieldsSeq("id fd age idle db sub psub multi qbuf qbuf-free argv-mem obl oll omem tot-mem redir") {
+			if !regexp.MustCompile(` ` + field + `=-?\d+\s`).MatchString(info) {
+				t.Errorf("%q lacks %s", info, field)
+			}
+		}
+		id := idOf(c)
+		expectShown := func(want string) { asker.Expect(want, "CLIENT", "LIST", "ID", id) }
+		c.Play("MULTI => OK\nGET k => QUEUED\nGET k => QUEUED")
+		expectShown("... flags=x db=0 sub=0 psub=0 ...multi=2 ... cmd=get user=default redir=-1...")
+		c.Play("DISCARD => OK\nSUBSCRIBE a => [...]\nSUBSCRIBE b => [...]\nPSUBSCRIBE c* => [...]")
+		expectShown("... flags=P db=0 sub=2 psub=1 ...multi=-1 ... cmd=psubscribe ...")
+		c.Expect("RESET", "RESET")
+		expectShown("... flags=N db=0 sub=0 psub=0 ...")
+	})
+}
+
 func TestKillIsAsInRedis(t *testing.T) {
 	t.Parallel()
 	onBothSides(t, func(t *testing.T, server *launch.Server, addr string) {

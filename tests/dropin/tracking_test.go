@@ -269,6 +269,24 @@ func TestBrokenTrackingClosesTheClient(t *testing.T) {
 	}
 }
 
+func TestATrackerIsFlushedBeforeItIsClosed(t *testing.T) {
+	t.Parallel()
+	gate := start(t, testredis.Server(t).URL(), patient, "")
+	quitter, garbler, idle := track(t, gate.Dial(t)), track(t, gate.Dial(t)), track(t, gate.Dial(t), "BCAST")
+	untracked := gate.Dial(t)
+	untracked.Expect("{...}", "HELLO", "3")
+
+	quitter.Expect("OK", "QUIT")
+	quitter.ExpectClosed()
+	garbler.Write("*x\r\n")
+	garbler.ExpectNext(`>["invalidate" nil]`)
+	garbler.ExpectNext("-ERR Protocol error...")
+	gate.Shutdown()
+	idle.ExpectNext(`>["invalidate" nil]`)
+	idle.ExpectClosed()
+	untracked.ExpectClosed()
+}
+
 func TestTrackingOnACluster(t *testing.T) {
 	t.Parallel()
 	cluster := testredis.Cluster(t, launch.ClusterOptions{Replicas: 1})

@@ -82,16 +82,22 @@ func TestRedirectToAStrangerIsNotFollowed(t *testing.T) {
 
 func TestServerThatLooksSingleButKeepsSlotsApart(t *testing.T) {
 	t.Parallel()
+	for _, word := range []string{"CROSSSLOT", "ERR CROSSSLOT"} {
+		expectMergingToEnd(t, word)
+	}
+}
+
+func expectMergingToEnd(t *testing.T, word string) {
 	var refused atomic.Int64
 	addr := peer(t, testredis.Server(t).Addr(), func(_ string, args []string) string {
-		if !strings.HasPrefix(args[0], "EVAL") {
+		if !strings.HasPrefix(args[0], "EVAL") || len(args) < 3 {
 			return ""
 		}
 		count, _ := strconv.Atoi(args[2])
 		for _, key := range args[3 : 3+count] {
 			if keyslot.Of([]byte(key)) != keyslot.Of([]byte(args[3])) {
 				refused.Add(1)
-				return "-CROSSSLOT Keys in request don't hash to the same slot\r\n"
+				return "-" + word + " Keys in request don't hash to the same slot\r\n"
 			}
 		}
 		return ""

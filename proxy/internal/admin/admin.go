@@ -28,6 +28,9 @@ type Sidecar struct {
 	Findings func() []finding.Finding
 	Fleet    *fleet.Fleet
 	Keys     *keys.Watch
+
+	// Shortfalls words what a sidecar that is ready cannot serve.
+	Shortfalls func() []string
 }
 
 // Handler returns the routes.
@@ -41,6 +44,9 @@ func Handler(s Sidecar) http.Handler {
 			return
 		}
 		_, _ = fmt.Fprintln(w, "ready")
+		for _, shortfall := range s.Shortfalls() {
+			_, _ = fmt.Fprintln(w, "warning:", shortfall)
+		}
 	})
 	mux.Handle("GET /{$}", newStatusPage(s))
 	return mux

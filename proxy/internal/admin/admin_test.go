@@ -38,7 +38,7 @@ func TestWhereThePageShows(t *testing.T) {
 func TestOffLoopbackOnlyMetricsAndHealthAreServed(t *testing.T) {
 	handler := Handler(Sidecar{
 		Config: func() *config.Config { return &config.Config{Admin: "0.0.0.0:9380"} },
-		Ready:  func() error { return nil }, Metrics: metrics.New("test"),
+		Ready:  func() error { return nil }, Shortfalls: func() []string { return nil }, Metrics: metrics.New("test"),
 	})
 	for path, want := range map[string]int{"/": 404, "/debug/pprof/": 404, "/metrics": 200, "/healthz": 200, "/readyz": 200} {
 		response := httptest.NewRecorder()

@@ -1,5 +1,6 @@
 // Package catalog reads a Redis server's own COMMAND table, so that the keys
-// and nature of any command it has, a module's too, are known without a list here.
+// and nature of any command it has, a module's too, are known.
+// A generated table stands in for a server that gives none.
 package catalog
 
 import (
@@ -45,28 +46,39 @@ func words(list resp.Raw) []string {
 }
 
 func parseCommand(fields []resp.Raw) *Command {
-	flags := words(fields[2])
-	has := func(flag string) bool { return slices.Contains(flags, flag) }
 	c := &Command{
 		Name: strings.ToLower(string(fields[0].Text())), Arity: int(fields[1].Int()), Categories: words(fields[6]),
-		Writes: has("write"), ReadOnly: has("readonly"), Admin: has("admin"), NoMulti: has("no_multi"), movable: has("movablekeys"),
 		first: int(fields[3].Int()), last: int(fields[4].Int()), step: int(fields[5].Int()),
 		specs: parseSpecs(fields[8]),
 	}
+	c.complete(words(fields[2]))
+	for _, sub := range Parse(fields[9]) {
+		c.addSubcommand(sub)
+	}
+	return c
+}
+
+// complete adds what follows from the flags and the name.
+func (c *Command) complete(flags []string) {
+	c.Writes = slices.Contains(flags, "write")
+	c.ReadOnly = slices.Contains(flags, "readonly")
+	c.Admin = slices.Contains(flags, "admin")
+	c.NoMulti = slices.Contains(flags, "no_multi")
+	c.Blocks = slices.Contains(flags, "blocking") || slices.Contains(c.Categories, "@blocking")
+	c.movable = slices.Contains(flags, "movablekeys")
 	c.completeKeys()
-	c.Blocks = has("blocking") || slices.Contains(c.Categories, "@blocking")
 	if len(c.Categories) == 0 && c.Writes {
 		c.Categories = []string{"@write"}
 	} else if len(c.Categories) == 0 && c.ReadOnly {
 		c.Categories = []string{"@read"}
 	}
-	for _, sub := range Parse(fields[9]) {
-		if c.Subcommands == nil {
-			c.Subcommands = map[string]*Command{}
-		}
-		c.Subcommands[strings.TrimPrefix(sub.Name, c.Name+"|")] = sub
+}
+
+func (c *Command) addSubcommand(sub *Command) {
+	if c.Subcommands == nil {
+		c.Subcommands = map[string]*Command{}
 	}
-	return c
+	c.Subcommands[strings.TrimPrefix(sub.Name, c.Name+"|")] = sub
 }
 
 // Fits reports whether n words, the name included, suit a command of the given arity.

@@ -23,18 +23,20 @@ copy a D;bitop and D a b;pfmerge D a b`
 func TestKeysAreThoseOfCommandGetKeys(t *testing.T) {
 	c := testredis.Dial(t, testredis.Server(t).Addr())
 	reply := c.Do("COMMAND")
-	t.Run("as it is", func(t *testing.T) { expectKeys(t, c, reply.Raw) })
-	t.Run("without movablekeys", func(t *testing.T) { expectKeys(t, c, strings.ReplaceAll(reply.Raw, "+movablekeys", "+other")) })
+	parse := func(reply string) []*Command { return Parse(resp.Raw(reply)) }
+	t.Run("as it is", func(t *testing.T) { expectKeys(t, c, parse(reply.Raw)) })
+	t.Run("without movablekeys", func(t *testing.T) { expectKeys(t, c, parse(strings.ReplaceAll(reply.Raw, "+movablekeys", "+other"))) })
 	t.Run("without specifications either", func(t *testing.T) {
-		expectKeys(t, c, strings.NewReplacer("+movablekeys", "+other", "begin_search", "other_______").Replace(reply.Raw))
+		expectKeys(t, c, parse(strings.NewReplacer("+movablekeys", "+other", "begin_search", "other_______").Replace(reply.Raw)))
+	})
+	t.Run("built in", func(t *testing.T) {
+		theirs := byName(parse(reply.Raw))
+		expectKeys(t, c, slices.DeleteFunc(Builtin(), func(command *Command) bool { return theirs[command.Name] == nil }))
 	})
 }
 
-func expectKeys(t *testing.T, c *testredis.Client, reply string) {
-	table := map[string]*Command{}
-	for _, command := range Parse(resp.Raw(reply)) {
-		table[command.Name] = command
-	}
+func expectKeys(t *testing.T, c *testredis.Client, commands []*Command) {
+	table := byName(commands)
 	for _, use := range strings.FieldsFunc(uses, func(r rune) bool { return r == ';' || r == '\n' }) {
 		words := strings.Fields(use)
 		command := table[words[0]]

@@ -34,6 +34,9 @@ func (c *Conn) Admit(r *gate.Request, tx gate.Tx, subscribed bool) error {
 	c.Scratch.caller.PubSubOnly = subscribed && !c.Identity.Mode.RESP3
 	c.Scratch.caller.Tx = tx
 	err := c.Scratch.Gate.Admit(&c.Snapshot.Snapshot, &c.Scratch.caller, r)
+	if last := &c.Activity.lastCommand; last.Load() != r.Entry && tx.Phase != gate.Executing {
+		last.Store(r.Entry)
+	}
 	if err == nil || !errors.Is(err, gate.ErrNeedsKeys) {
 		return err
 	}

@@ -19,12 +19,24 @@ import (
 // killWait bounds the wait for killed clients to let go of Redis.
 const killWait = time.Second
 
-// describe may be called from any goroutine.
+// describe gives the fields of Redis 7.2, since clients fail on one that is missing. Any goroutine may call it.
 func describe(c *conn.Conn) string {
-	id := c.Shown()
-	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d db=%d user=%s resp=%d lib-name=%s lib-ver=%s flags=%s\n",
-		c.ID, c.Wire.RemoteAddr(), c.Wire.LocalAddr(), id.Name, ageOf(c),
-		id.Mode.DB, userOf(c), protocolOf(id.Mode), id.LibName, id.LibVersion, flagsOf(c))
+	// These describe Redis's socket and buffers, which have no counterpart here.
+	const unused = "qbuf=0 qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem=0"
+	id, activity := c.Shown(), &c.Activity
+	command, at := c.Last()
+	redirect := -1
+	if activity.Tracking.Load() {
+		redirect = 0
+	}
+	var line strings.Builder
+	fmt.Fprintf(&line, "id=%d addr=%s laddr=%s fd=-1 name=%s ", c.ID, c.Wire.RemoteAddr(), c.Wire.LocalAddr(), id.Name)
+	fmt.Fprintf(&line, "age=%d idle=%d flags=%s db=%d ", ageOf(c), int64(time.Since(at).Seconds()), flagsOf(c), id.Mode.DB)
+	fmt.Fprintf(&line, "sub=%d psub=%d ssub=%d ", activity.Channels.Load(), activity.Patterns.Load(), activity.ShardChannels.Load())
+	fmt.Fprintf(&line, "multi=%d %s tot-mem=%d events=r ", activity.Transaction.Load()-1, unused, c.Wire.Held())
+	fmt.Fprintf(&line, "cmd=%s user=%s redir=%d ", cmp.Or(strings.ToLower(command), "NULL"), userOf(c), redirect)
+	fmt.Fprintf(&line, "resp=%d lib-name=%s lib-ver=%s\n", protocolOf(id.Mode), id.LibName, id.LibVersion)
+	return line.String()
 }
 
 func ageOf(c *conn.Conn) int64   { return int64(time.Since(c.Connected).Seconds()) }
@@ -33,6 +45,9 @@ func userOf(c *conn.Conn) string { return cmp.Or(c.Shown().User, defaultUser) }
 func flagsOf(c *conn.Conn) (flags string) {
 	if c.Activity.Subscribed.Load() {
 		flags += "P"
+	}
+	if c.Activity.Transaction.Load() > 0 {
+		flags += "x"
 	}
 	if c.Activity.Blocked() {
 		flags += "b"

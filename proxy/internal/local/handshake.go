@@ -2,6 +2,7 @@ package local
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
@@ -18,6 +19,9 @@ const (
 	// usualDBs is how many databases Redis has by default.
 	usualDBs = 16
 )
+
+// errNoPassword has Redis's words, after which some clients go on without a login.
+var errNoPassword = errs.Bad("AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
 
 func hello(c *session.Session, r *gate.Request) error {
 	users := c.Snapshot.Users
@@ -59,7 +63,8 @@ func readHello(c *session.Session, args [][]byte) (conn.Identity, error) {
 	if !ok {
 		return id, errs.Bad("Protocol version is not an integer or out of range")
 	}
-	if version != 2 && version != 3 {
+	// Clients fall back to RESP2 only if HELLO itself fails.
+	if version != 2 && (version != 3 || c.Services.Upstream.RefusesRESP3()) {
 		return id, errs.ErrNoProto
 	}
 	id.Mode.RESP3 = version == 3
@@ -92,13 +97,25 @@ func authenticate(c *session.Session, name, password []byte) (access.Login, erro
 	if len(users) == 0 && string(name) == defaultUser {
 		return access.Login{}, nil
 	}
-	if len(users) == 0 { // There is nothing to guess.
-		return access.Login{}, errs.ErrWrongPass
+	if len(users) == 0 {
+		return access.Login{}, authenticateAsUpstream(c, name, password, errs.ErrWrongPass)
 	}
 	if user := users.Authenticate(name, password); user != nil {
 		return user.Login(), nil
 	}
 	return access.Login{}, c.RefuseLogin(name)
+}
+
+// authenticateAsUpstream takes the login that an application was given for Redis itself, where there are no users.
+func authenticateAsUpstream(c *session.Session, name, password []byte, refusal error) error {
+	is, secret := c.Services.Upstream.IsLogin(name, password)
+	if is {
+		return nil
+	}
+	if secret {
+		_ = c.RefuseLogin(name) // It slows down guessing. The error is worded here.
+	}
+	return fmt.Errorf("%w atomgate takes the login that it has for Redis; declare any other under users in its config", refusal)
 }
 
 func auth(c *session.Session, r *gate.Request) error {
@@ -108,7 +125,7 @@ func auth(c *session.Session, r *gate.Request) error {
 	case len(r.Args) > 3:
 		return errs.ErrSyntax
 	case len(r.Args) == 2 && len(users) == 0:
-		return errs.Bad("AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
+		return become(c, c.Identity, authenticateAsUpstream(c, []byte(defaultUser), password, errNoPassword))
 	case len(r.Args) == 2:
 		name = []byte(defaultUser)
 	}
@@ -147,6 +164,7 @@ func whoAmI(c *session.Session, _ *gate.Request) error {
 
 func quit(c *session.Session, _ *gate.Request) error {
 	c.Subs.End()
+	c.Cache.End()
 	c.Out.Raw(resp.OK)
 	c.HangUp()
 	return nil

@@ -89,6 +89,9 @@ func (fs *feeds) close() {
 		f.stream.Close()
 	}
 	fs.relays.Wait()
+	fs.conn.Activity.Channels.Store(0)
+	fs.conn.Activity.Patterns.Store(0)
+	fs.conn.Activity.ShardChannels.Store(0)
 }
 
 // broken closes the client, which has no other way to learn that it missed messages.
@@ -121,9 +124,10 @@ func (fs *feeds) pass(f *feed, frame resp.Raw) bool {
 		return posted
 	}
 	switch string(kind) {
-	case "subscribe", "unsubscribe", "psubscribe", "punsubscribe":
-		own := fields.Next().Int()
-		fs.plain.Add(own - f.plain.Swap(own))
+	case "subscribe", "unsubscribe":
+		fs.count(f, fields.Next().Int(), &fs.conn.Activity.Channels)
+	case "psubscribe", "punsubscribe":
+		fs.count(f, fields.Next().Int(), &fs.conn.Activity.Patterns)
 	case "sunsubscribe":
 		if !asked.leaves(channel.Text()) {
 			return fs.breakAfterBurst(f)
@@ -153,13 +157,22 @@ func (fs *feeds) breakAfterBurst(f *feed) (goesOn bool) {
 	return false
 }
 
+// count takes a feed's new number of channels and patterns. The change is one in the kind that CLIENT LIST has in shown.
+func (fs *feeds) count(f *feed, own int64, shown *atomic.Int64) {
+	change := own - f.plain.Swap(own)
+	fs.plain.Add(change)
+	shown.Add(change)
+}
+
 // recount words a shard's confirmation anew: each shard counts only its own channels, and the client is to see one server.
 func (fs *feeds) recount(f *feed, kind []byte, channel resp.Raw, own int64) resp.Raw {
 	w := resp.Writer{RESP3: f.resp3}
 	w.Push(3)
 	w.Bulk(kind)
 	w.Raw(channel)
-	w.Int(fs.sharded.Add(own - f.sharded.Swap(own)))
+	change := own - f.sharded.Swap(own)
+	fs.conn.Activity.ShardChannels.Add(change)
+	w.Int(fs.sharded.Add(change))
 	return w.Buf
 }
 

@@ -15,9 +15,9 @@ import (
 
 // Sources are what a Registry is built from. Of equal names, Own beats Locals, which beat Upstream.
 type Sources struct {
-	// Upstream is the upstream's COMMAND table. UpstreamRefusal is set instead if it would not give one.
-	Upstream        []*catalog.Command
-	UpstreamRefusal string
+	// Upstream is the upstream's COMMAND table. BuiltinTable is set if it gave none, so that it may have more commands.
+	Upstream     []*catalog.Command
+	BuiltinTable bool
 	// NoScripts, if set, refuses clients' scripts.
 	NoScripts error
 	// OneNode brings in the Locals that are OfOneNode. Redactions go by a command's first word.
@@ -35,9 +35,9 @@ type Sources struct {
 // New builds the registry.
 func New(from Sources) *Registry {
 	r := &Registry{
-		entries: map[string]*Entry{},
-		unknown: &Entry{Facts: Facts{Flags: Unconfirmed}, Kind: Refused, Metrics: from.Metrics.Command("(unknown)")},
-		refusal: from.UpstreamRefusal,
+		entries:      map[string]*Entry{},
+		unknown:      &Entry{Facts: Facts{Flags: Unconfirmed}, Kind: Refused, Metrics: from.Metrics.Command("(unknown)")},
+		builtinTable: from.BuiltinTable,
 	}
 	for _, command := range from.Upstream {
 		e := relayed(strings.ToUpper(command.Name), command)

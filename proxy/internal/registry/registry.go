@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"fmt"
 
 	"github.com/atomgate/atomgate/internal/errs"
 )
@@ -13,8 +14,8 @@ const maxName = 64
 type Registry struct {
 	entries map[string]*Entry
 	// unknown stands in for a name that is no command.
-	unknown *Entry
-	refusal string
+	unknown      *Entry
+	builtinTable bool
 }
 
 // Named returns the entry of a command, in any case, or nil.
@@ -45,8 +46,8 @@ func (r *Registry) LookUp(args [][]byte) (*Entry, error) {
 }
 
 func (r *Registry) whyUnknown(args [][]byte) error {
-	if r.refusal != "" {
-		return errs.Bad("ordinary commands need the upstream's COMMAND table, which it refused: " + r.refusal)
+	if r.builtinTable {
+		return fmt.Errorf("%w(the upstream gives no COMMAND table, so atomgate knows only Redis's own commands)", errs.UnknownCommand(args))
 	}
 	return errs.UnknownCommand(args)
 }

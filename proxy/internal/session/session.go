@@ -57,6 +57,6 @@ func (s *Session) End() {
 	s.Usage.End()
 	s.Subs.End()
 	s.Tx.End()
-	s.Cache.End()
+	s.Cache.Close()
 	s.Activity.Ended.Store(true)
 }

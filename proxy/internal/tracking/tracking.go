@@ -94,6 +94,14 @@ func (t *Tracker) End() {
 	*t = Tracker{Conn: c}
 }
 
+// Close is End for a connection that is about to close. Its last word is a flush, since some clients keep their cache across connections.
+func (t *Tracker) Close() {
+	if t.On() {
+		t.links.Flush()
+	}
+	t.End()
+}
+
 // Caching runs CLIENT CACHING, which goes to Redis with the command that it is for.
 func (t *Tracker) Caching(word []byte) error {
 	yes := catalog.Is(word, "YES")

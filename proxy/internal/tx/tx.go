@@ -59,6 +59,7 @@ func (t *Transaction) End() {
 		t.lease.Close()
 	}
 	t.Conn.Wire.Memory.Release(t.charged)
+	t.Conn.Activity.Transaction.Store(0)
 	t.state = state{}
 }
 
@@ -92,6 +93,7 @@ func (t *Transaction) Multi() error {
 		return errs.Bad("MULTI calls can not be nested")
 	}
 	t.phase = gate.Queuing
+	t.Conn.Activity.Transaction.Store(1)
 	t.Conn.Out.Raw(resp.OK)
 	return nil
 }
@@ -147,6 +149,7 @@ func (t *Transaction) Enqueue(r *gate.Request) error {
 		t.charge()
 		// The command must outlive the memory that it was read into. Its plan does not: EXEC admits it again.
 		t.queued = append(t.queued, gate.Request{Command: new(wire.Arena).Keep(r.Frame), ToldKeys: r.ToldKeys})
+		t.Conn.Activity.Transaction.Add(1)
 		t.noteKey(r.Plan.Call.Key)
 		t.local = t.local || r.Entry.Kind == registry.Local
 		t.unsubscribes = t.unsubscribes || r.Entry.Has(registry.Unsubscribes)

@@ -96,6 +96,9 @@ func (p *pipeline) distribute(u *unit, reply resp.Raw) {
 	}
 	reply = call.PlainError(reply)
 	word := string(reply.Word())
+	if bytes.HasPrefix(reply, []byte("-ERR CROSSSLOT")) { // Older Redis Enterprise words it so.
+		word = "CROSSSLOT"
+	}
 	// Redis checks slots and permissions before it runs a script, and one caller's key must not fail the others.
 	onlyMerged := len(u.steps) > 1 && (word == "CROSSSLOT" || word == "NOPERM")
 	if onlyMerged && word == "CROSSSLOT" && !up.keysApart.Swap(true) {

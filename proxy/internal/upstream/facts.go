@@ -14,13 +14,21 @@ import (
 // learnEvery is how soon a module that was loaded into a running server is noticed.
 const learnEvery = time.Minute
 
+const withoutTable = "Redis gives no COMMAND table, so a built-in one is used, which lacks the commands of modules"
+
 // Facts is what the upstream says about itself. A new value is made only when one of them changes.
 type Facts struct {
 	Version, EvictionPolicy string
 	// Outdated is the version of a master that is older than Redis 6.2, or "".
 	Outdated string
-	// Commands is the RESP2 reply of COMMAND, which is an error if the upstream refuses it.
+	// Commands is the RESP2 reply of COMMAND, which is an error or empty if the upstream withholds it.
 	Commands resp.Raw
+}
+
+// HasTable reports whether the upstream has described its commands.
+func (f *Facts) HasTable() bool {
+	n, _ := f.Commands.Open()
+	return n > 0
 }
 
 // Facts returns nil until the upstream has been reached.
@@ -68,6 +76,9 @@ func (u *Upstream) learn() {
 	}
 	if facts.Outdated != "" && facts.Outdated != before.Outdated {
 		u.common.Log.Warn("Redis is older than 6.2, so the commands of atomgate that need 6.2 are refused", "version", facts.Outdated)
+	}
+	if !facts.HasTable() && (before.Commands == nil || before.HasTable()) {
+		u.common.Log.Warn(withoutTable)
 	}
 	sameVersions := facts.Version == before.Version && facts.Outdated == before.Outdated
 	if !sameVersions || facts.EvictionPolicy != before.EvictionPolicy || len(facts.Commands) != len(before.Commands) {

@@ -1,17 +1,12 @@
 package upstream
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
 )
-
-func lacksCommand(reply resp.Raw) bool {
-	return reply.IsError() && (bytes.Contains(reply, []byte("unknown command")) || bytes.HasPrefix(reply, []byte("-NOPERM")) && bytes.Contains(reply, []byte("to run")))
-}
 
 // goesNative reports whether each job of u is to be a command of its own. Calls that fold are cheaper as a script,
 // and one that a later command of its connection follows must leave nothing to follow up.
@@ -34,7 +29,7 @@ func (p *pipeline) receiveNative(u *unit) error {
 		own, j.followsUp = j.call.Native.Read(reply)
 		j.call.Nth = 0
 		p.answer(j, own, true)
-		if lacksCommand(reply) {
+		if master.IsWithheld(reply) {
 			p.master.ForgetNatives()
 			j.state = turnedAway
 		}

@@ -177,8 +177,12 @@ func (p *pipeline) readLead(u *unit) error {
 		}
 	}
 	if u.saysCaching {
-		if _, err := p.link.Reply(); err != nil {
+		reply, err := p.link.Reply()
+		if err != nil {
 			return err
+		}
+		if reply.IsError() { // Redis withholds it, and so may not track what the client is about to cache.
+			j.group.batch.Caller.Tracker.Flush()
 		}
 	}
 	if err := p.skipAsking(j); err != nil || !u.inMulti {

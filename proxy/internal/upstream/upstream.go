@@ -87,6 +87,11 @@ func (u *Upstream) Close() {
 // Timeout is upstream.timeout.
 func (u *Upstream) Timeout() time.Duration { return u.common.Target.Timeout }
 
+// IsLogin is the endpoint.Target's.
+func (u *Upstream) IsLogin(username, password []byte) (is, secret bool) {
+	return u.common.Target.IsLogin(username, password)
+}
+
 // FirstMode is the mode that clients start in.
 func (u *Upstream) FirstMode() link.Mode { return link.Mode{DB: u.common.Target.DB} }
 
@@ -140,6 +145,23 @@ func (u *Upstream) Ready() error {
 		return nil
 	}
 	return errors.New(u.Trouble())
+}
+
+// Shortfalls words what an upstream that is Ready cannot serve, for lack of some command.
+func (u *Upstream) Shortfalls() (all []string) {
+	if facts := u.facts.Load(); facts != nil && !facts.HasTable() {
+		all = append(all, withoutTable)
+	}
+	for _, m := range u.Topology.Map().Masters() {
+		all = append(all, m.Shortfalls()...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// RefusesRESP3 reports whether any master is known to speak only RESP2.
+func (u *Upstream) RefusesRESP3() bool {
+	return slices.ContainsFunc(u.Topology.Map().Masters(), func(m *master.Master) bool { return m.RESP3Refused.Load() })
 }
 
 // Trouble words what keeps the upstream from being Ready.

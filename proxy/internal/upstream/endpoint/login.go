@@ -2,6 +2,8 @@ package endpoint
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
 	"fmt"
 	"os"
 	"slices"
@@ -48,7 +50,8 @@ func (l *login) forRedis() (username, password string, err error) {
 
 func (l *login) forSentinels() (username, password string, err error) {
 	sentinel := l.cfg.Upstream.Sentinel
-	if sentinel.PasswordFile != "" {
+	password = l.cfg.Source.SentinelPassword
+	if password == "" && sentinel.PasswordFile != "" {
 		password, err = l.readSecret("upstream.sentinel.password_file", sentinel.PasswordFile)
 	}
 	return sentinel.Username, password, err
@@ -60,6 +63,21 @@ func (l *login) readSecret(key, file string) (string, error) {
 		return "", fmt.Errorf("%s: %w", key, err)
 	}
 	return strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n"), nil
+}
+
+// IsLogin reports whether a user and password are those by which the sidecar gets into Redis,
+// and whether those have a password to guess. As in Redis, a user without one takes any.
+func (t *Target) IsLogin(username, password []byte) (is, secret bool) {
+	ownName, ownPassword, err := t.login.forRedis()
+	if err != nil {
+		return false, true
+	}
+	sameName := string(username) == cmp.Or(ownName, "default")
+	if ownPassword == "" {
+		return sameName && ownName != "", false
+	}
+	given, own := sha256.Sum256(password), sha256.Sum256([]byte(ownPassword))
+	return subtle.ConstantTimeCompare(given[:], own[:]) == 1 && sameName, true
 }
 
 // Asker sends a command over a new connection, and returns its reply.

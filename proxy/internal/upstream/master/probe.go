@@ -121,6 +121,9 @@ func (p *prober) probe() (err error) {
 	if isNew {
 		err = p.learnTraits()
 	}
+	if err == nil {
+		err = p.findWithheld(isNew)
+	}
 	if err == nil && p.OutOfMemory.Load() {
 		err = p.tryQueuing()
 	}
@@ -170,7 +173,7 @@ func (p *prober) ping() error {
 	if !clock.IsError() {
 		p.clockAhead.Store(int64(time.UnixMicro(clock.Micros()).Sub(sent.Add(took / 2))))
 	}
-	p.TimeRefused.Store(refusedForGood(clock))
+	p.note(&p.TimeRefused, refusedForGood(clock), withoutTime, clock)
 	p.noteLatency(took)
 	hello, err := p.link.Read()
 	if err == nil {

@@ -14,8 +14,10 @@ import (
 const (
 	// evictingMajor is the first major version that may evict a script which came by EVAL.
 	evictingMajor = 7
-	// mayRun asks whether the user may run a command on a key. Trying the command would hang while Redis pauses writes.
-	mayRun = "#!lua flags=no-writes,allow-stale\nreturn redis.acl_check_cmd(ARGV[1], ARGV[2])"
+	// flagsMajor is the first in which a script can say that it does not write.
+	flagsMajor = 7
+	// mayRun asks whether the user may run a command. Trying the command would hang while Redis pauses writes.
+	mayRun = "#!lua flags=no-writes,allow-stale\nreturn redis.acl_check_cmd(unpack(ARGV))"
 )
 
 var queueFrame = slices.Concat(resp.Command("MULTI"), resp.Command("TIME"), resp.Command("DISCARD"))
@@ -24,11 +26,14 @@ var queueFrame = slices.Concat(resp.Command("MULTI"), resp.Command("TIME"), resp
 type Traits struct {
 	// TimeRefused is set if calls must be timed by their round trips.
 	TimeRefused atomic.Bool
+	// RESP3Refused is set for a server that speaks only RESP2.
+	RESP3Refused atomic.Bool
 	// PinsScripts is set where SCRIPT LOAD is allowed, and better than sending a script by EVAL.
 	PinsScripts atomic.Bool
 	// OutOfMemory is set while Redis refuses to queue commands in MULTI.
 	OutOfMemory atomic.Bool
 
+	scriptsRefused           atomic.Bool
 	runID, busy, outdated    atomic.Pointer[string]
 	clockAhead, leastLatency atomic.Int64
 	natives                  atomic.Pointer[[]*call.Native]
@@ -70,7 +75,7 @@ func (p *prober) learnTraits() error {
 	if err := p.findNatives(); err != nil {
 		return err
 	}
-	version := string(p.link.Hello.Field("version").Text())
+	version := p.version()
 	if err := p.checkVersion(version); err != nil {
 		return err
 	}
@@ -83,6 +88,8 @@ func (p *prober) learnTraits() error {
 	p.PinsScripts.Store(err == nil && !refusedForGood(loaded))
 	return err
 }
+
+func (p *prober) version() string { return string(p.link.Hello.Field("version").Text()) }
 
 func (p *prober) findNatives() error {
 	var usable []*call.Native

@@ -93,7 +93,7 @@ func (s *sentinels) ask(ctx context.Context, i int) opinion {
 		master, err = s.clients[i].GetMasterAddrByName(ctx, cfg.Master).Result()
 	}
 	if redis.IsAuthError(err) {
-		err = fmt.Errorf("a sentinel refused the login; see upstream.sentinel.username and password_file: %w", err)
+		err = fmt.Errorf("a sentinel refused the login; see upstream.sentinel.username, and password_file or ATOMGATE_SENTINEL_PASSWORD: %w", err)
 	}
 	if err != nil || len(master) != 2 {
 		_ = s.clients[i].Close()
