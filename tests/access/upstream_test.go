@@ -188,7 +188,7 @@ func TestTheUpstreamsLoginIsTakenWithoutUsers(t *testing.T) {
 		"free:":      "AUTH free x => OK\nHELLO 3 AUTH gate other => " + wrong + "\nAUTH x => " + noPassword,
 	} {
 		g := testgate.Start(t, testgate.Options{Upstream: "redis://" + userinfo + "@" + server.Addr(), YAML: patient, DropIn: true})
-		g.Dial(t).Play(dialogue + "\nAUTH default x => OK\nDBSIZE => 0")
+		g.Dial(t).Play(dialogue + "\nAUTH default x => OK\nEXISTS absent => 0")
 		if guessed := g.Metric(t, failedLogins) > 0; guessed != (userinfo == ":"+secret || userinfo == "gate:other") {
 			t.Errorf("with %s@, a wrong login counts as a guess: %v", userinfo, guessed)
 		}

@@ -48,12 +48,12 @@ func TestBuiltinTableIsTheNewestServers(t *testing.T) {
 
 func linesOf(table resp.Raw) (lines string) {
 	infos := table.List()
-	slices.SortFunc(infos, func(a, b resp.Raw) int { return cmp.Compare(string(a.List()[0].Text()), string(b.List()[0].Text())) })
+	slices.SortFunc(infos, func(a, b resp.Raw) int { return cmp.Compare(words(a)[0], words(b)[0]) })
 	for _, info := range infos {
 		fields := info.List()
 		var line []string
 		for _, at := range []int{0, 1, 3, 4, 5} {
-			line = append(line, string(fields[at].Text()))
+			line = append(line, strings.ToLower(string(fields[at].Text())))
 		}
 		flags := slices.DeleteFunc(words(fields[2]), func(flag string) bool { return !slices.Contains(readFlags, flag) })
 		lines += strings.Join(slices.Concat(line, flags, words(fields[6])), " ") + "\n"
