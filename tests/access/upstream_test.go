@@ -178,7 +178,7 @@ func TestUpstreamUserWithoutTime(t *testing.T) {
 
 func TestTheUpstreamsLoginIsTakenWithoutUsers(t *testing.T) {
 	t.Parallel()
-	server := testredis.Server(t, "--requirepass", secret, "--user", "gate", "on", ">other", "+@all", "--user", "free", "on", "nopass", "+@all")
+	server := testredis.Server(t, "--requirepass", secret, "--user", "gate", "on", ">other", "~*", "+@all", "--user", "free", "on", "nopass", "~*", "+@all")
 	const noPassword, wrong = "-ERR AUTH <password> called without any password configured...under users...", "-WRONGPASS ...under users..."
 	const failedLogins = `atomgate_failed_logins_total{user="(unknown)"}`
 	for userinfo, dialogue := range map[string]string{
