@@ -36,6 +36,7 @@ var meant = []string{
 	"config.Exemption.Parameters",
 	"config.Quota.Anchor",
 	"config.Quota.Block",
+	"config.Source.SentinelPassword",
 	"config.Takes.Anchor",
 	"config.Takes.By",
 }

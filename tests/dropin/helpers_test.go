@@ -1,5 +1,5 @@
 // Package dropin tests what lets existing software run unchanged: failures that look
-// like Redis's own, the cluster of one node, and the commands that need a connection.
+// like Redis's own, the cluster that clients see, and the commands that need a connection.
 package dropin
 
 import (

@@ -27,8 +27,8 @@ const (
 var (
 	// ErrInvalid is Redis's own refusal of a cursor.
 	ErrInvalid = errs.Bad("invalid cursor")
-	errUnknown = errs.Bad("invalid cursor: this cluster's cursors are too large to pass on, so they are kept by the sidecar " +
-		"that began the scan, and this one is not known here; start again from 0")
+	errUnknown = errs.Unsupported("invalid cursor: this cluster's cursors are too large to pass on, so they are kept by the sidecar "+
+		"that began the scan, and this one is not known here; start again from 0", "keep a scan on one sidecar")
 )
 
 // Position is how far a scan has come.

@@ -39,7 +39,7 @@ const (
 	aboutClient = open | registry.KeepsCaching
 	leaving     = listening | open | registry.Unsubscribes
 	// asNode commands wait for an upstream that has not been reached, since a client would believe that it is no cluster.
-	asNode = open | registry.OfOneNode | registry.Unconfirmed
+	asNode = open | registry.OfCluster | registry.Unconfirmed
 )
 
 var declared = []declaration{
@@ -94,7 +94,7 @@ var declared = []declaration{
 	admin("GATE.KEYS", 2, gateKeys).with(registry.Privileged),
 
 	refusedWith("CLUSTER", -1, "This instance has cluster support disabled").with(registry.ForClusters),
-	refusedWith("CLUSTER", -2, "unknown subcommand of CLUSTER: atomgate is a cluster of one node, and has only SLOTS, SHARDS, NODES, INFO, KEYSLOT and MYID").with(asNode),
+	refusedWith("CLUSTER", -2, "unknown subcommand of CLUSTER: atomgate has only SLOTS, SHARDS, NODES, INFO, KEYSLOT and MYID").with(asNode),
 	command("CLUSTER|SLOTS", 2, asNode, withNodes(clusterSlots)),
 	command("CLUSTER|SHARDS", 2, asNode, withNodes(clusterShards)),
 	command("CLUSTER|NODES", 2, asNode, withNodes(clusterNodes)),

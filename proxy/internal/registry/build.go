@@ -14,15 +14,15 @@ import (
 
 // Sources are what a Registry is built from. Of equal names, Own beats Locals, which beat Upstream.
 type Sources struct {
-	// Upstream is the upstream's COMMAND table. UpstreamRefusal is set instead if it would not give one.
-	Upstream        []*catalog.Command
-	UpstreamRefusal string
+	// Upstream is the upstream's COMMAND table. BuiltinTable is set if it gave none, so that it may have more commands.
+	Upstream     []*catalog.Command
+	BuiltinTable bool
 	// NoScripts, if set, refuses clients' scripts.
 	NoScripts error
 	// Cluster is set in front of one.
 	Cluster bool
-	// OneNode brings in the Locals that are OfOneNode. Redactions go by a command's first word.
-	OneNode    bool
+	// AsCluster brings in the Locals that are OfCluster. Redactions go by a command's first word.
+	AsCluster  bool
 	Redactions map[string]Redaction
 
 	Locals []Facts
@@ -36,9 +36,9 @@ type Sources struct {
 // New builds the registry.
 func New(from Sources) *Registry {
 	r := &Registry{
-		entries: map[string]*Entry{},
-		unknown: &Entry{Facts: Facts{Flags: Unconfirmed}, Kind: Refused, Metrics: from.Metrics.Command("(unknown)")},
-		refusal: from.UpstreamRefusal,
+		entries:      map[string]*Entry{},
+		unknown:      &Entry{Facts: Facts{Flags: Unconfirmed}, Kind: Refused, Metrics: from.Metrics.Command("(unknown)")},
+		builtinTable: from.BuiltinTable,
 	}
 	for _, command := range from.Upstream {
 		e := relayed(strings.ToUpper(command.Name), command)
@@ -50,7 +50,7 @@ func New(from Sources) *Registry {
 		}
 	}
 	for handler, facts := range from.Locals {
-		if from.OneNode || facts.Flags&OfOneNode == 0 {
+		if from.AsCluster || facts.Flags&OfCluster == 0 {
 			r.addLocal(&Entry{Facts: facts, Kind: Local, Handler: handler})
 		}
 	}

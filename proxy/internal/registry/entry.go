@@ -60,8 +60,8 @@ const (
 	NamesPatterns
 	// OfUpstream commands are local, but exist only if the upstream has them, and have its keys and categories.
 	OfUpstream
-	// OfOneNode commands exist only where the sidecar presents itself as a cluster of one node.
-	OfOneNode
+	// OfCluster commands exist only where the sidecar presents itself as a cluster.
+	OfCluster
 	// ForClusters marks a command that a single server refuses too.
 	ForClusters
 	// Unconfirmed marks a name that the upstream's table lacks, which proves nothing until that table has come.

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"fmt"
 
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/glob"
@@ -14,8 +15,8 @@ const maxName = 64
 type Registry struct {
 	entries map[string]*Entry
 	// unknown stands in for a name that is no command.
-	unknown *Entry
-	refusal string
+	unknown      *Entry
+	builtinTable bool
 }
 
 // Named returns the entry of a command, in any case, or nil.
@@ -46,8 +47,9 @@ func (r *Registry) LookUp(args [][]byte) (*Entry, error) {
 }
 
 func (r *Registry) whyUnknown(args [][]byte) error {
-	if r.refusal != "" {
-		return errs.Bad("ordinary commands need the upstream's COMMAND table, which it refused: " + r.refusal)
+	if r.builtinTable {
+		refusal := fmt.Errorf("%w(the upstream gives no COMMAND table, so atomgate knows only Redis's own commands)", errs.UnknownCommand(args))
+		return errs.Limited(refusal, "if the upstream has this command, send it over a direct connection")
 	}
 	return errs.UnknownCommand(args)
 }
