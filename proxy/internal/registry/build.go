@@ -84,7 +84,7 @@ func relayed(name string, command *catalog.Command) *Entry {
 		e.addSub(strings.ToUpper(word), relayed(strings.ToUpper(sub.Name), sub))
 	}
 	if command.Subcommands == nil {
-		for _, word := range unlisted[name] {
+		for _, word := range routedApart[name] {
 			e.addSub(word, relayed(name+"|"+word, command))
 		}
 	}

@@ -119,8 +119,8 @@ func knownOf(name string) Facts {
 	return facts
 }
 
-// unlisted are subcommands that Redis 6.2 does not list, and which differ in policy or in how they reach a cluster.
-var unlisted = map[string][]string{
+// routedApart are subcommands that Redis 6.2 does not list, and which differ in policy or in how they reach a cluster.
+var routedApart = map[string][]string{
 	"SCRIPT": {"LOAD", "EXISTS", "FLUSH", "KILL"},
 	"PUBSUB": {"CHANNELS", "NUMSUB", "NUMPAT"},
 }
