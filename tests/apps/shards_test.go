@@ -72,7 +72,7 @@ func playShards(t *testing.T, client *program, direct bool) {
 	migration, err := cluster.BeginMigration(slot, heir)
 	testredis.Must(t, err)
 	testredis.Must(t, migration.MoveAll())
-	work(keys[:2]...)
+	work(keys...)
 	testredis.Must(t, migration.Finish())
 	work(keys...)
 }
