@@ -312,8 +312,11 @@ func TestTrackingOnACluster(t *testing.T) {
 	reader.play(`GET b => "1"`)
 	_, err = cluster.Failover(owners[1])
 	testredis.Must(t, err)
-	reader.expectDropped()
 	listener.expectDropped()
+	testredis.Eventually(t, "a flush", func() bool { return slices.Contains(reader.catchUp(), flushed) })
+	reader.play(`GET b => "1"`)
+	writer.Expect("2", "INCR", "b")
+	testredis.Eventually(t, "the successor's word", func() bool { return slices.Contains(reader.catchUp(), "b") })
 }
 
 func TestABroadcastShowsAUserOnlyItsKeys(t *testing.T) {

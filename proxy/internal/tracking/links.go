@@ -44,6 +44,7 @@ func (t *links) enable(change, whole options) error {
 	if masters == nil {
 		return errs.Unavailable(t.up.Trouble())
 	}
+	t.forgetRetired()
 	for m, l := range t.byMaster {
 		if err := setUp(l, change.command()); err != nil {
 			return t.word(m, err)
@@ -103,6 +104,8 @@ func (t *links) Caching() []byte { return t.caching }
 func (t *links) Link(m *master.Master, mode link.Mode, patient upstream.Patience) (*link.Link, error) {
 	l := t.byMaster[m]
 	switch {
+	case isRetired(m):
+		return nil, master.ErrRetired
 	case t.abandoned.Load(), l != nil && (l.Closed() || l.Life.Err() != nil):
 		return nil, upstream.ErrTrackingLost
 	case l == nil:
@@ -128,9 +131,26 @@ func (t *links) open(m *master.Master, mode link.Mode, patient upstream.Patience
 		defer context.AfterFunc(l.Life, l.Close)()
 		defer context.AfterFunc(t.ctx, l.Close)()
 		_ = pushes.Run(t.Invalidate) // However it ends, changes may have been missed.
-		t.lose()
+		if isRetired(m) && !t.broadcast { // The next read opens a link to its successor.
+			t.Flush()
+		} else {
+			t.lose()
+		}
 	})
 	return l, nil
+}
+
+func isRetired(m *master.Master) bool { return m.Context().Err() != nil }
+
+// forgetRetired lets go of the links to former masters. No batch may be under way.
+func (t *links) forgetRetired() {
+	for m, l := range t.byMaster {
+		if isRetired(m) && !t.broadcast {
+			l.Discard()
+			delete(t.byMaster, m)
+			t.Flush() // Its reader may not have said so yet.
+		}
+	}
 }
 
 func (t *links) lose() {

@@ -144,10 +144,11 @@ func (t *Tracker) CatchUp() bool {
 		return true
 	}
 	c.Out.Send()
+	t.links.forgetRetired()
 	for m := range t.links.byMaster {
 		ping := call.Call{Frame: pingFrame, Addr: m.Addr, ReadOnly: true, Ordinary: true}
 		c.Do(&ping, nil)
-		if ping.Outcome != call.Answered {
+		if ping.Outcome != call.Answered && !isRetired(m) {
 			t.links.Abandon()
 			c.HangUp()
 			return false
