@@ -72,7 +72,8 @@ func (p quotaPlanner) addSettling(r *quotaRequest, named []quota) {
 	}
 	for _, quotas := range [...][]quota{named, others} {
 		for i := range quotas {
-			quotas[i].recalls = r.plan == nil && quotas[i].plans != nil
+			// Besides the plan, an override or a reload may have changed the limit since the take.
+			quotas[i].recalls = r.plan == nil
 		}
 	}
 	p.addAmending(r, named, others, mayOpen)

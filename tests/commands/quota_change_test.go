@@ -14,14 +14,22 @@ import (
 
 func TestADowngradeLocksNobodyOut(t *testing.T) {
 	t.Parallel()
-	redis := newSteered(t, "quotas: {q: {limit: 100, window: 1d, algorithm: bucket, plans: {pro: 100000}, adjustable: true}}")
+	redis := newSteered(t, `
+quotas:
+  q:        {limit: 100, window: 1d, algorithm: bucket, plans: {pro: 100000}, adjustable: true}
+  planless: {limit: 100, window: 1d, algorithm: bucket, adjustable: true}`)
 	redis.after(0, `
 		QUOTA.TAKE q s PLAN pro COST 50000 => [1 100000 50000 0 43200000]
 		QUOTA.OVERRIDE q lent 100000 => OK
 		QUOTA.TAKE q lent COST 50000 ID r => [1 100000 50000 0 43200000]
 		QUOTA.OVERRIDE q lent NONE => OK
 		QUOTA.SETTLE q lent r 50001 PLAN free => 1
-		QUOTA.TAKE q lent => [0 100 0 43976757 44064000]`)
+		QUOTA.TAKE q lent => [0 100 0 43976757 44064000]
+		QUOTA.OVERRIDE planless s 100000 => OK
+		QUOTA.TAKE planless s ID r => [1 ...]
+		QUOTA.OVERRIDE planless s NONE => OK
+		QUOTA.CHARGE planless s 50000 ID r => 50000
+		QUOTA.PEEK planless s => [0 100 0 43114465 43200000]`)
 	stored := redis.redis.Do("GET", "{s}:quota:q#bucket").String()
 	redis.after(time.Hour, "QUOTA.TAKE q s => [0 100 0 39514465 39600000]")
 	redis.redis.Expect(stored, "GET", "{s}:quota:q#bucket")
@@ -74,6 +82,14 @@ func TestAReloadBetweenATakeAndItsCorrection(t *testing.T) {
 			QUOTA.SETTLE a $ s 7 AND b => 2
 			QUOTA.REFUND g $ r => 60
 			GET {$}:quota:a => "7"`},
+		"a group leaves the config": {both, "QUOTA.TAKE g $ COST 50 ID r => [1 ...]", a + b, `
+			QUOTA.SETTLE g $ r 60 => -ERR ...or AND a if a group that held it is gone...
+			QUOTA.SETTLE g $ r 60 AND a AND b => 10
+			GET {$}:quota:a => "60"`},
+		"a bucket's limit falls": {"q: {limit: 1000, window: 10h, algorithm: bucket}", "QUOTA.TAKE q $ COST 100 ID r => [1 ...]",
+			"q: {limit: 1, window: 10h, algorithm: bucket}", `
+			QUOTA.SETTLE q $ r 500 => 400
+			QUOTA.PEEK q $ => [0 1 0 ~5h ~5h]`},
 		"a quota counts by another word": {a + "b: {limit: 9, window: 1h, per: ip}", "QUOTA.TAKE a $ AND b BY ip x ID r => [1 ...]",
 			a + "b: {limit: 9, window: 1h, per: user}", `
 			QUOTA.SETTLE a $ r 3 AND b BY ip x BY user x => 2

@@ -64,7 +64,8 @@ func (g gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	tokens := complete(w, r.Body)
 	// The work is done, so it is paid for even if the caller has gone.
 	ctx := context.WithoutCancel(r.Context())
-	err = g.gate.Do(ctx, "QUOTA.SETTLE", "llm", org, id, tokens, "PLAN", plan, "MEMBER", user).Err()
+	// Without PLAN it goes by the limits that the take had, though an override may have ended since.
+	err = g.gate.Do(ctx, "QUOTA.SETTLE", "llm", org, id, tokens, "MEMBER", user).Err()
 	if err != nil {
 		// There may be no take to settle, if it was let through unchecked.
 		err = g.gate.Do(ctx, "QUOTA.CHARGE", "llm", org, tokens, "ID", id, "PLAN", plan, "MEMBER", user).Err()

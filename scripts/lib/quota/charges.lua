@@ -29,7 +29,7 @@ local function needs(label)
   elseif label:find('@') then
     return "for a member, so it needs that quota and the take's own MEMBER"
   end
-  return "so it needs the take's own AND"
+  return "so it needs the take's own AND, or AND " .. label .. ' if a group that held it is gone'
 end
 
 -- Returns the quota of a charge, read; or nil for a shadow that is out of reach, or a count that is no longer declared.
