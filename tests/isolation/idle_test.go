@@ -3,6 +3,7 @@ package isolation
 import (
 	"errors"
 	"os"
+	"regexp"
 	"strconv"
 	"testing"
 	"time"
@@ -61,11 +62,13 @@ func TestIdleLinksGiveWayAndClose(t *testing.T) {
 
 func TestLinksThatRedisClosedAreNotAllDialledAgain(t *testing.T) {
 	t.Parallel()
-	server := testredis.Server(t, "--timeout", "2")
+	server := testredis.Server(t)
+	direct := testredis.Dial(t, server.Addr())
 	relay := testredis.NewRelay(t, server.Addr())
 	gate := start(t, relay.URL(), patient)
-	pushJobs(testredis.Dial(t, server.Addr()), "jobs", 1)
+	pushJobs(direct, "jobs", 1)
 	tourDatabases(t, gate.Dial(t))
+	direct.Int("CLIENT", "KILL", "TYPE", "normal")
 	testredis.Eventually(t, "Redis to close the idle links", func() bool { return relay.Open() <= idleLinks })
 
 	before := relay.Accepted()
@@ -135,6 +138,21 @@ func TestRedisTimeoutSparesActiveClients(t *testing.T) {
 		loser.SendAll("MULTI", "DEL k", "EXEC")
 		loser.ExpectAll(t, "OK", "QUEUED", "nil")
 		tracker.ExpectNext(`>["invalidate" ["k"]]`)
+	})
+
+	// A close could cross its write on the way, and a full Redis would give the place to another.
+	t.Run("one that reads, and seldom writes", func(t *testing.T) {
+		t.Parallel()
+		server := testredis.Server(t, "--timeout", "2")
+		c := start(t, server.URL(), patient).Dial(t)
+		c.Expect("1", "INCR", "count")
+		c.Expect("nil", "LPOP", "nothing")
+		outlastIdleTimeout(t, server, func() { c.Expect("nil", "GET", "k") })
+
+		links := testredis.Dial(t, server.Addr()).Do("CLIENT", "LIST").Text
+		if old := regexp.MustCompile(` age=([4-9]|\d\d+) `).FindAllString(links, -1); len(old) < idleLinks {
+			t.Errorf("want %d links that have outlasted the timeout, but Redis has:\n%s", idleLinks, links)
+		}
 	})
 
 	t.Run("one that tracks on two masters and polls one", func(t *testing.T) {

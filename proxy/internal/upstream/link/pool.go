@@ -56,8 +56,9 @@ type place struct {
 	use Use
 	// counted is set while the link is among the pool's places.
 	counted bool
-	// needed, if set, says whether a Held link must be kept from Redis's timeout. writtenAtTidy tells whether it was used anyway.
-	needed        func() bool
+	// needed, if set, says whether a Held link must be kept from Redis's timeout.
+	needed func() bool
+	// writtenAtTidy tells whether a link has been used since the pool last looked.
 	writtenAtTidy int64
 }
 

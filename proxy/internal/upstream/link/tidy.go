@@ -2,6 +2,8 @@ package link
 
 import (
 	"context"
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -76,20 +78,32 @@ func (l *Link) KeepAlive(needed func() bool) {
 	l.needed = needed
 }
 
+// keepAlive leaves it to the pool when a link closes. If Redis's timeout did that, it
+// could cross an active client's write, and a full Redis would give a kept place away.
 func (p *Pool) keepAlive() {
 	var unused []*Link
 	p.mu.Lock()
-	for l := range p.links[Held] {
-		written := l.Written()
-		if l.needed != nil && written == l.writtenAtTidy && l.needed() {
-			unused = append(unused, l)
+	for _, links := range []iter.Seq[*Link]{slices.Values(p.idle), maps.Keys(p.links[Shared]), maps.Keys(p.links[Held])} {
+		for l := range links {
+			written := l.Written()
+			if written == l.writtenAtTidy && l.mustStayOpen() {
+				unused = append(unused, l)
+			}
+			l.writtenAtTidy = written
 		}
-		l.writtenAtTidy = written
 	}
 	p.mu.Unlock()
 	for _, l := range unused {
 		l.keepAlive()
 	}
+}
+
+func (l *Link) mustStayOpen() bool {
+	if l.use == Held {
+		return l.needed != nil && l.needed()
+	}
+	// A server that has no run id may be a proxy, and some of those answer an empty line with an error.
+	return l.RunID != "" && l.due.Load() == 0
 }
 
 // Distrust replaces the links that have been idle for some time, since whatever has cut one in silence has probably cut those too.
