@@ -9,8 +9,8 @@
 //
 // These rules cannot deadlock. Only a client's own goroutine waits, in Reserve, and each waiter can have the overdraft
 // once its holder is done. That holder never waits for memory: Reserve grants it anything, and its replies go out in
-// pieces that fit the allowance. So it waits for Redis's reply, which ends as any call does; or for its client, a link
-// or a blocked command, and then it is stuck and is dropped. Whatever else wants room does without, or gives up.
+// pieces that fit the allowance. So it waits for Redis, which ends as any call does; or for its client, a blocked command
+// or a link that another client keeps, and then it is stuck and is dropped. Whatever else wants room does without, or gives up.
 package memory
 
 import (

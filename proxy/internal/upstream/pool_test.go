@@ -2,10 +2,12 @@ package upstream
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/atomgate/atomgate/internal/call"
+	"github.com/atomgate/atomgate/proxy/internal/memory"
 	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 )
 
@@ -101,4 +103,41 @@ func TestBatchesQueueForTheLinksThatAreLent(t *testing.T) {
 			}
 		})
 	})
+}
+
+// uploader has sent all of a request, so its memory does not wait for it.
+type uploader struct{ evicted atomic.Bool }
+
+func (*uploader) Progress() (int64, bool) { return 0, false }
+func (*uploader) Left() bool              { return false }
+func (u *uploader) Evict()                { u.evicted.Store(true) }
+
+func TestAnOverdraftThatWaitsForALink(t *testing.T) {
+	const limit = 1 << 20
+	for name, test := range map[string]struct {
+		use     link.Use
+		evicted bool
+	}{
+		"is kept while Redis holds up the batch before it": {link.Lent, false},
+		"is dropped if a client would have to give way":    {link.Held, true},
+	} {
+		withFake(t, atRest, func(t *testing.T, f *fake) {
+			f.send(Route{Patience: forever}, pop("HOLD", "x"))
+			var client uploader
+			limiter := memory.New(limit)
+			account := limiter.Open(&client)
+			account.Reserve(limit)
+			ctx, leave := context.WithCancel(t.Context())
+			defer leave()
+			pool := f.up.Topology.Map().Masters()[0].Pool
+			go func() { _, _ = pool.Take(ctx, link.Mode{}, test.use, link.Wait{Patient: forever, Memory: account}) }()
+			for range 2 * memory.StuckAfter / link.LongestTick {
+				limiter.Open(nil).Demand(limit)
+				time.Sleep(link.LongestTick)
+			}
+			if client.evicted.Load() != test.evicted {
+				t.Errorf("%s: evicted is %v", name, !test.evicted)
+			}
+		})
+	}
 }

@@ -104,10 +104,9 @@ func (p *Pool) next(ctx context.Context, mode Mode, use Use, w Wait) (*Link, err
 	p.advance()
 	p.mu.Unlock()
 
-	w.Memory.Block()
-	defer w.Memory.Unblock()
 	ticker := time.NewTicker(p.dialer.tick())
 	defer ticker.Stop()
+	var blocked bool
 	var err error
 	for err == nil {
 		select {
@@ -118,9 +117,23 @@ func (p *Pool) next(ctx context.Context, mode Mode, use Use, w Wait) (*Link, err
 		case <-ticker.C:
 			err = p.whyNotWait(t, w)
 		}
+		if !blocked && p.waitsForClients(use) {
+			blocked = true
+			w.Memory.Block()
+			defer w.Memory.Unblock()
+		}
 	}
 	p.leave(t)
 	return nil, err
+}
+
+// waitsForClients reports whether a use gets no link until another client gives one up.
+// Any other wait is for Redis, to take a dial or to answer a batch, and nobody is dropped for that.
+func (p *Pool) waitsForClients(use Use) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	full := p.refusal != nil && !endpoint.IsTimeout(p.refusal)
+	return full && (use == Held || p.places[Lent] == 0)
 }
 
 func (p *Pool) whyNotWait(t *ticket, w Wait) error {
