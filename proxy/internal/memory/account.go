@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// askEvery bounds how late a waiting account notices free memory.
-	askEvery = 20 * time.Millisecond
+	// A waiting account asks for room less and less often, so that a crowd of them leaves the CPU to the clients that can move.
+	firstPause, longestPause = 20 * time.Millisecond, 500 * time.Millisecond
 	// leftAfter is how long a wait lasts in any case: a client may close its side after its last command, and still expect it to run.
 	leftAfter = 500 * time.Millisecond
 )
@@ -28,8 +28,10 @@ type Account struct {
 // Held returns the bytes that are charged.
 func (a *Account) Held() int64 { return a.held.Load() }
 
-// Left reports whether the account's client has closed its connection.
-func (a *Account) Left() bool { return a != nil && a.holder != nil && a.holder.Left() }
+// Abandoned reports whether the account's client has left a wait that began at some time.
+func (a *Account) Abandoned(began time.Time) bool {
+	return a != nil && a.holder != nil && time.Since(began) >= leftAfter && a.holder.Left()
+}
 
 // Charge counts n bytes, whatever is left.
 func (a *Account) Charge(n int) {
@@ -98,15 +100,13 @@ func (a *Account) overdraw(n int) bool {
 // await polls for room, since waiting is rare and a release must cost next to nothing.
 func (a *Account) await(n int) bool {
 	began := time.Now()
-	ticker := time.NewTicker(askEvery)
-	defer ticker.Stop()
-	for !a.closed.Load() && (time.Since(began) < leftAfter || !a.Left()) {
+	for pause := firstPause; !a.closed.Load() && !a.Abandoned(began); pause = min(pause*3/2, longestPause) {
 		select {
 		case a.limiter.overdrawn <- struct{}{}:
 			a.Charge(n)
 			a.limiter.overdraft.Store(a)
 			return true
-		case <-ticker.C:
+		case <-time.After(pause):
 		}
 		if a.Demand(n) {
 			a.Charge(n)

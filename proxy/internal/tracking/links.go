@@ -130,7 +130,7 @@ func (t *links) open(m *master.Master, mode link.Mode, patient upstream.Patience
 	t.tasks.Go(func() {
 		defer context.AfterFunc(l.Life, l.Close)()
 		defer context.AfterFunc(t.ctx, l.Close)()
-		_ = pushes.Run(t.Invalidate) // However it ends, changes may have been missed.
+		_ = pushes.Run(t.Invalidate)      // However it ends, changes may have been missed.
 		if isRetired(m) && !t.broadcast { // The next read opens a link to its successor.
 			t.Flush()
 		} else {

@@ -37,6 +37,7 @@ type ticket struct {
 	use  Use
 	// number gives the order across the uses.
 	number  int64
+	joined  time.Time
 	element *list.Element
 	served  chan *Link
 }
@@ -52,7 +53,7 @@ type queue struct {
 
 func (q *queue) join(mode Mode, use Use) *ticket {
 	q.issued++
-	t := &ticket{mode: mode, use: use, number: q.issued, served: make(chan *Link, 1)}
+	t := &ticket{mode: mode, use: use, number: q.issued, joined: time.Now(), served: make(chan *Link, 1)}
 	t.element = q.byUse[use].PushBack(t)
 	return t
 }
@@ -140,14 +141,14 @@ func (p *Pool) whyNotWait(t *ticket, w Wait) error {
 	if err := p.server.Usable(); err != nil {
 		return err
 	}
+	if t.use == Held && w.Memory.Abandoned(t.joined) {
+		return ErrLeft
+	}
 	p.mu.Lock()
 	p.advance()
 	moving := p.queue.movedWithin(t, p.dialer.Target.Timeout)
 	refusal := p.refusal
 	p.mu.Unlock()
-	if t.use == Held && refusal != nil && w.Memory.Left() {
-		return ErrLeft
-	}
 	if w.Patient != nil { // It knows whether the client is still there.
 		moving = w.Patient()
 	}
