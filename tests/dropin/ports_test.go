@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/atomgate/atomgate/internal/launch"
 	"github.com/atomgate/atomgate/internal/testgate"
@@ -157,6 +158,9 @@ func TestAShardsPort(t *testing.T) {
 
 	thaw := freeze(t, cluster.Nodes[0])
 	ports[0].Send("GET", "b")
+	testredis.Dial(t, addrs[1]).Play(`
+		COMMAND INFO get => [["get" ...]]
+		WAIT 0 0 => ...`)
 	ports[1].Play(`
 		INCR c => 5
 		PUBLISH news hello => 0
@@ -173,6 +177,16 @@ func TestAShardsPort(t *testing.T) {
 	testredis.Must(t, cluster.MigrateSlot(0, cluster.Nodes[2]))
 	awaitNodes(" 1-5460", " 5461-10921", " 0 10922-16383", "")
 	ports[1].Expect(`["c"]`, "KEYS", "*")
+}
+
+// A client that got only atomgate's own commands would take GET for unknown.
+func TestCommandListsRedissOwnWhileRedisIsSilent(t *testing.T) {
+	t.Parallel()
+	server := testredis.Server(t)
+	c := startDropIn(t, server.URL(), 300*time.Millisecond).Dial(t)
+	c.Await(t, `[["get" ...]]`, "COMMAND", "INFO", "get")
+	defer freeze(t, server)()
+	c.Expect(`[["get" ...]]`, "COMMAND", "INFO", "get")
 }
 
 func TestOneSubscriberHearsTheWholeCluster(t *testing.T) {
@@ -200,7 +214,15 @@ func TestOneSubscriberHearsTheWholeCluster(t *testing.T) {
 		MULTI => OK
 		PUBSUB NUMSUB news => QUEUED
 		EXEC => [["news" 1]]`)
+	// The other masters' copies of a large message are skipped piece by piece.
+	large := strings.Repeat("x", 1<<20)
+	writer.Int("PUBLISH", "news", large)
 	writer.Int("PUBLISH", "news", "once")
+	for _, c := range append(witnesses, subscriber) {
+		if !slices.Contains(c.Read().Strings(), large) {
+			t.Error("the large message did not come first")
+		}
+	}
 	for _, witness := range witnesses {
 		witness.ExpectNext(`["message" "news" "once"]`)
 	}

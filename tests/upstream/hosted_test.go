@@ -161,6 +161,10 @@ func TestAClusterWithoutCommandOrAdministration(t *testing.T) {
 	expectWarnings(t, gate, "gives no COMMAND table")
 	expectEveryShard(gate.Dial(t))
 	expectServed(t, gate)
+
+	testgate.Start(t, testgate.Options{Upstream: cluster.URL(), YAML: "policy: {audit: true}"}).Dial(t).Play(`
+		JSON.GET k => -ERR unknown command ...
+		GATE.REPORT => [["rule" "unsupported" "command" "(unknown)" ...]]`)
 }
 
 func TestAnUpstreamThatCannotServeIsNotSilentlyReady(t *testing.T) {

@@ -169,6 +169,14 @@ func (c *Conn) Masters() []*master.Master {
 	return c.Services.Upstream.Topology.Map().In(c.Sender.View)
 }
 
+// Home names the master for the client's commands that have no key. It is "" if there is none yet.
+func (c *Conn) Home() string {
+	if m := c.Services.Upstream.Topology.Map().Home(c.Sender.View); m != nil {
+		return m.Addr
+	}
+	return ""
+}
+
 // Anonymous reports whether the client has yet to authenticate.
 func (c *Conn) Anonymous() bool { return c.User == nil && len(c.Snapshot.Users) > 0 }
 

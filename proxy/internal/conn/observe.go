@@ -21,7 +21,7 @@ func (c *Conn) useOf(r *gate.Request) *policy.Use {
 func (c *Conn) Fail(r *gate.Request, err error) {
 	c.Out.Error(err)
 	if limitation, ok := errors.AsType[*errs.Limitation](err); ok {
-		c.NoteUnsupported(r.Entry.Name, limitation.Remedy)
+		c.NoteUnsupported(cmp.Or(r.Entry.Name, "(unknown)"), limitation.Remedy)
 	}
 }
 

@@ -113,8 +113,11 @@ func askCommand(c *session.Session, sub string, args [][]byte) *call.Call {
 	case sub == "INFO" && len(args) == 2: // Redis 6.2 reads this as a list of no names.
 		args = args[:1]
 	}
-	ask := &call.Call{Frame: resp.Command(args...), ReadOnly: true}
+	ask := &call.Call{Frame: resp.Command(args...), ReadOnly: true, Addr: c.Home()}
 	c.Services.Upstream.Do(c.Identity.Mode, ask)
+	if ask.Outcome != call.Answered && inTable { // A client keeps the list, and must not get one that lacks Redis's commands.
+		return &call.Call{Reply: fromTable(facts.Commands, sub, args)}
+	}
 	return ask
 }
 

@@ -63,7 +63,11 @@ func (fs *feeds) passLarge(f *feed) (resp.Raw, error) {
 	if !fs.flush(f) {
 		return nil, errEnded
 	}
-	if fs.judge(f, head) != wanted || !fs.mailbox.AwaitTurn(fs.urgent) {
+	judged := fs.judge(f, head)
+	if judged == unwanted {
+		return nil, f.stream.Stream(func([]byte) error { return nil })
+	}
+	if judged != wanted || !fs.mailbox.AwaitTurn(fs.urgent) {
 		last, err := f.stream.Read()
 		return append(head, last...), err
 	}

@@ -37,7 +37,7 @@ func (s *Subscriber) Plain(args [][]byte) error {
 	defer s.begin()()
 	fs := s.feeds
 	if fs.plain.Load() == 0 {
-		fs.home = s.home()
+		fs.home = s.Conn.Home()
 	}
 	homeTold := make(chan struct{})
 	defer close(homeTold)
@@ -56,14 +56,6 @@ func (s *Subscriber) Plain(args [][]byte) error {
 	return s.tell(question{args: args}, fs.home)
 }
 
-// home names the master for what has no slot, or is "".
-func (s *Subscriber) home() string {
-	if m := s.Conn.Services.Upstream.Topology.Map().Home(s.Conn.Sender.View); m != nil {
-		return m.Addr
-	}
-	return ""
-}
-
 // Sharded runs SSUBSCRIBE and SUNSUBSCRIBE.
 func (s *Subscriber) Sharded(args [][]byte) error {
 	defer s.begin()()
@@ -77,7 +69,7 @@ func (s *Subscriber) Sharded(args [][]byte) error {
 		}
 	}
 	if masters == nil {
-		masters = []string{s.home()}
+		masters = []string{s.Conn.Home()}
 	}
 	return s.tell(question{args: args}, masters...)
 }

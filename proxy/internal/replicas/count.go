@@ -23,8 +23,9 @@ const (
 type count struct {
 	up    *upstream.Upstream
 	lease *upstream.Lease
-	// of is nil for a client that has written nowhere.
-	of *written
+	// of is nil for a client that has written nowhere. Its master is then the one at addr, or any if that is "".
+	of   *written
+	addr string
 }
 
 // run sends the command, and returns Redis's reply. That is nil if the master is gone, so that no replica is known to have
@@ -40,7 +41,7 @@ func (c *count) run(mode link.Mode, frame []byte, marker func(uint32) []byte) (r
 			return nil, err
 		}
 	}
-	wait := call.Call{Frame: frame, ReadOnly: true}
+	wait := call.Call{Frame: frame, ReadOnly: true, Addr: c.addr}
 	c.lease.Do(mode, nil, &wait)
 	return wait.Reply, wait.Err()
 }

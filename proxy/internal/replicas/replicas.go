@@ -64,7 +64,7 @@ func readNumbers(args [][]byte) (numbers []int64, err error) {
 func (ws *Writes) askAll(ctx context.Context, c *conn.Conn, frame []byte) ([]resp.Raw, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	counts := ws.counts(ctx, c.Services.Upstream)
+	counts := ws.counts(ctx, c)
 	defer c.Activity.AllowUnblock(func(withError bool) (bool, error) { return unblockAll(counts, withError) })()
 	replies := make([]resp.Raw, len(counts))
 	var first error

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/atomgate/atomgate/proxy/internal/upstream"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
 )
 
@@ -45,8 +45,9 @@ func (ws *Writes) Note(m *master.Master, runID string) {
 	ws.all = append(ws.all, &written{master: m, runID: runID, life: m.Life()})
 }
 
-// counts returns one count for each master that the client has written to, or for any master if there is none.
-func (ws *Writes) counts(ctx context.Context, up *upstream.Upstream) (counts []*count) {
+// counts returns one count for each master that the client has written to, or for its port's if there is none.
+func (ws *Writes) counts(ctx context.Context, c *conn.Conn) (counts []*count) {
+	up := c.Services.Upstream
 	// Writes that were lost with their master keep the count at 0, until the client has heard that and moved on.
 	if slices.ContainsFunc(ws.all, func(w *written) bool { return !w.counted }) {
 		ws.all = slices.DeleteFunc(ws.all, func(w *written) bool { return w.counted && w.gone() })
@@ -56,7 +57,11 @@ func (ws *Writes) counts(ctx context.Context, up *upstream.Upstream) (counts []*
 		w.counted = true
 	}
 	if counts == nil {
-		counts = append(counts, &count{lease: up.NewBlockingLease(ctx), up: up})
+		only := &count{lease: up.NewBlockingLease(ctx), up: up}
+		if !c.Sender.View.Whole() {
+			only.addr = c.Home()
+		}
+		counts = append(counts, only)
 	}
 	return counts
 }
