@@ -2,6 +2,7 @@ package commands
 
 import (
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"time"
 
@@ -25,20 +26,24 @@ func ofHolder(args ...Arg) []Arg { return slices.Concat(holderArgs, args) }
 
 // acquireArgs are those of a command that takes a hold, with its own options.
 func acquireArgs(own ...Arg) []Arg {
-	shared := []Arg{option("WAIT", text("duration")), replicasOption, option("RENEW", text("duration"))}
+	shared := []Arg{option("WAIT", text("duration")), replicasOption, option("RENEW", text("duration")), option("OWNER", text("label"))}
 	return slices.Concat(ofHolder(text("ttl")), own, shared)
 }
 
 func inMulti(command string) error {
-	return errs.Bad(command + " cannot wait inside MULTI; leave out WAIT and RENEW, and give REPLICAS 0 if locks.replicas is set")
+	return errs.Bad(command + " cannot wait inside MULTI; leave out WAIT and RENEW, and give REPLICAS 0")
 }
 
 // holdKind is a family whose things a token holds for a ttl: locks, semaphores and once-records.
 type holdKind struct {
 	*Waiting
-	// acquire takes the keys of a queue. The others do so if they tell it of a free turn.
-	acquire, release, extend *scripts.Script
-	tellsQueue               bool
+	// name is the family's in GATE.HOLDS.
+	name string
+	// mainKind is the companion that stands for the lock's key, or "", and recordKind the one of that with the fence.
+	mainKind, recordKind string
+	// acquire and list take the keys of a queue. release and breaks do so if they tell it of a free turn.
+	acquire, release, extend, breaks, list *scripts.Script
+	tellsQueue                             bool
 	// remembers is set if acquire and extend take receipts.ttl.
 	remembers bool
 	merge     call.Merge
@@ -52,13 +57,12 @@ type hold struct {
 	channel, token []byte
 }
 
-// holdOn reads a name. kind is that of the companion which stands for the main key, or "".
-func (p *Planner) holdOn(family *holdKind, kind, recordKind string) hold {
-	main := p.mainKey(p.table.layout.lock, p.id("name"))
-	if kind != "" {
-		main = p.companion(main, kind, nil)
+func (p *Planner) holdOn(family *holdKind, name []byte) hold {
+	main := p.mainKey(p.table.layout.lock, name)
+	if family.mainKind != "" {
+		main = p.companion(main, family.mainKind, nil)
 	}
-	return hold{holdKind: family, main: main, record: p.companion(main, recordKind, nil), channel: p.companion(main, wakeKind, nil)}
+	return hold{holdKind: family, main: main, record: p.companion(main, family.recordKind, nil), channel: p.companion(main, wakeKind, nil)}
 }
 
 // onHold makes c the call of a script, on the args gathered.
@@ -88,15 +92,15 @@ type acquiring struct {
 	// overtakes is set while no WAIT was given.
 	overtakes bool
 	// most is -1 unless MAX was given.
-	most  int64
-	check []byte
+	most, cost   int64
+	check, label []byte
 }
 
 func (a acquiring) isOneCall() bool { return a.timeout == 0 && a.replicas == 0 && a.renewal == 0 }
 
 func (p *Planner) acquiring(h *hold) acquiring {
 	h.token = p.word("token")
-	a := acquiring{ttl: p.lockDuration("ttl"), replicas: int64(p.table.locks.Replicas), overtakes: true, most: -1}
+	a := acquiring{ttl: p.lockDuration("ttl"), replicas: int64(p.table.locks.Replicas), overtakes: true, most: -1, cost: 1}
 	for option := p.option(); option != ""; option = p.option() {
 		switch option {
 		case "WAIT":
@@ -108,6 +112,10 @@ func (p *Planner) acquiring(h *hold) acquiring {
 			a.renewal = p.lockDuration(option)
 		case "MAX":
 			a.most = p.integer(option, 0, maxHolders)
+		case "COST":
+			a.cost = p.places()
+		case "OWNER":
+			a.label = p.label()
 		case "CHECK":
 			a.check = p.next(option)
 		}
@@ -116,6 +124,16 @@ func (p *Planner) acquiring(h *hold) acquiring {
 		p.fail(errs.Bad("RENEW needs a ttl of at least " + units.FormatDuration(leastRenewed)))
 	}
 	return a
+}
+
+// label reads an OWNER. An empty one is none, so that an unset variable costs no job its hold.
+func (p *Planner) label() []byte {
+	label := p.next("OWNER")
+	if len(label) > maxNameBytes {
+		p.fail(errs.Bad(fmt.Sprintf("OWNER must be at most %d bytes, not %d", maxNameBytes, len(label))))
+		return nil
+	}
+	return label
 }
 
 func (p *Planner) replicas() int64 { return p.integer("REPLICAS", 0, 100) }
@@ -136,6 +154,7 @@ func (p *Planner) acquire(plan *Plan, h hold, a acquiring, addOwn func()) {
 		p.args.AddInt(units.Millis(a.ttl))
 		p.args.Add(h.channel)
 		p.args.AddString(claim, mayTake)
+		p.args.Add(a.label)
 		addOwn()
 		// While a slot migrates, Redis turns away a call that names an absent key.
 		usesQueue := h.holdKind != locks || mayTake == "1"
@@ -161,10 +180,6 @@ func (p *Planner) acquire(plan *Plan, h hold, a acquiring, addOwn func()) {
 	p.release(&w.Abandon, h, claim)
 	p.extend(&w.extend, h, a.ttl)
 	w.Lookout = Lookout{Key: slices.Clone(h.main), ByKey: true, turns: 1}
-	if a.most >= 0 {
-		w.Lookout.ByKey = false
-		w.Lookout.turns = a.most
-	}
 }
 
 func (p *Planner) release(c *call.Call, h hold, claim string) {
@@ -201,6 +216,28 @@ func extending(name func(*Planner) hold) func(*Planner, *Plan) {
 		h.token = p.word("token")
 		p.extend(&plan.Call, h, p.lockDuration("ttl"))
 		plan.read = readHeld
+	}
+}
+
+var (
+	breakArgs = []Arg{text("name"), integer("fence")}
+
+	errFenceZero = errs.Bad("fence 0 is no hold's own: every lock that other code has set shows it. " +
+		"Such a lock ends by LOCK.RELEASE, with the value of its key as the token")
+)
+
+// breaking returns the plan of a family's break.
+func breaking(name func(*Planner) hold) func(*Planner, *Plan) {
+	return func(p *Planner, plan *Plan) {
+		h := name(p)
+		if p.nextIs("0") {
+			p.fail(errFenceZero)
+		}
+		p.args.AddInt(p.integer("fence", 1, maxExact))
+		p.args.Add(h.channel)
+		p.onHold(&plan.Call, h.breaks, h, h.tellsQueue)
+		plan.Call.Merge = call.Alone // A semaphore's looks through all holders.
+		plan.Breaks = true
 	}
 }
 

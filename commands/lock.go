@@ -16,7 +16,8 @@ var (
 	locks = &holdKind{
 		Waiting: &Waiting{Noun: "lock", Read: ReadAttempt, InMulti: inMulti("LOCK.ACQUIRE")},
 		acquire: scripts.Builtin("lock_queue"), release: scripts.Builtin("lock_release"), extend: scripts.Builtin("lock_extend"),
-		merge: call.Share,
+		breaks: scripts.Builtin("lock_break"), list: scripts.Builtin("lock_list"),
+		name: "lock", recordKind: fenceKind, merge: call.Share,
 	}
 )
 
@@ -41,17 +42,22 @@ var lockCommands = []Command{
 		Summary: "Returns a lock's fence and the time that it has left.",
 		Args:    []Arg{text("name")},
 	},
+	{
+		Name: "LOCK.BREAK", Group: "lock", Writes: true, Privileged: true, plan: breaking((*Planner).lock),
+		Summary: "Ends the hold that has this fence, whoever has it.",
+		Args:    breakArgs,
+	},
 }
 
 // LockWait is the Wait of a LOCK.ACQUIRE.
 type LockWait = Wait
 
-func (p *Planner) lock() hold { return p.holdOn(locks, "", fenceKind) }
+func (p *Planner) lock() hold { return p.holdOn(locks, p.id("name")) }
 
 func planAcquire(p *Planner, plan *Plan) {
 	h := p.lock()
 	a := p.acquiring(&h)
-	if !a.overtakes || !a.isOneCall() {
+	if !a.overtakes || !a.isOneCall() || len(a.label) > 0 {
 		p.acquire(plan, h, a, func() {})
 		plan.read = readFence
 		return

@@ -20,10 +20,11 @@ var (
 	onces = &holdKind{
 		Waiting: &Waiting{Noun: "run", Read: readBeginning, InMulti: inMulti("ONCE.BEGIN")},
 		acquire: scripts.Builtin("once_begin"), release: scripts.Builtin("once_abort"), extend: scripts.Builtin("once_extend"),
-		tellsQueue: true, remembers: true,
+		breaks: scripts.Builtin("once_break"), list: scripts.Builtin("once_list"),
+		name: "once", mainKind: onceKind, recordKind: recordKind, tellsQueue: true, remembers: true,
 		merge: call.Alone, // Each reply may hold a whole result.
 	}
-	finishing = &Waiting{Noun: "result", Read: readFinish, InMulti: inMulti("ONCE.DONE")}
+	finishing = &Waiting{Noun: "result", Read: readFinish, InMulti: errs.Bad("ONCE.DONE cannot wait inside MULTI; give REPLICAS 0")}
 )
 
 var onceCommands = []Command{
@@ -52,9 +53,14 @@ var onceCommands = []Command{
 		Summary: "Forgets work that is done.",
 		Args:    []Arg{text("name")},
 	},
+	{
+		Name: "ONCE.BREAK", Group: "once", Writes: true, Privileged: true, plan: breaking((*Planner).once),
+		Summary: "Ends the run that has this fence, whoever has it.",
+		Args:    breakArgs,
+	},
 }
 
-func (p *Planner) once() hold { return p.holdOn(onces, onceKind, recordKind) }
+func (p *Planner) once() hold { return p.holdOn(onces, p.id("name")) }
 
 func planBegin(p *Planner, plan *Plan) {
 	h := p.once()

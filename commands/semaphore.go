@@ -2,15 +2,22 @@ package commands
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/glob"
+	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/scripts"
 )
 
-const maxHolders = config.MaxHolders
+const (
+	// maxHolders is WHOLE in lib/semaphore_places.lua.
+	maxHolders = config.MaxHolders
+	// allPlaces is the cost of ALL.
+	allPlaces = maxHolders + 1
+)
 
 var (
 	semaphoreInfo = scripts.Builtin("sem_info")
@@ -18,15 +25,16 @@ var (
 	semaphores = &holdKind{
 		Waiting: &Waiting{Noun: "semaphore", Read: ReadAttempt, InMulti: inMulti("SEM.ACQUIRE")},
 		acquire: scripts.Builtin("sem_acquire"), release: scripts.Builtin("sem_release"), extend: scripts.Builtin("sem_extend"),
-		tellsQueue: true, merge: call.Share,
+		breaks: scripts.Builtin("sem_break"), list: scripts.Builtin("sem_list"),
+		name: "semaphore", mainKind: semaphoreKind, recordKind: recordKind, tellsQueue: true, merge: call.Share,
 	}
 )
 
 var semaphoreCommands = []Command{
 	{
 		Name: "SEM.ACQUIRE", Group: "semaphore", Writes: true, plan: planSemaphoreAcquire,
-		Summary: "Takes one of a semaphore's places and returns a fence, or nil if all are held.",
-		Args:    acquireArgs(option("MAX", integer("n"))),
+		Summary: "Takes places of a semaphore and returns a fence, or nil if too few are free.",
+		Args:    acquireArgs(option("MAX", integer("n")), option("COST", text("n|ALL"))),
 	},
 	{
 		Name: "SEM.RELEASE", Group: "semaphore", Writes: true, plan: releasing((*Planner).semaphore),
@@ -40,12 +48,31 @@ var semaphoreCommands = []Command{
 	},
 	{
 		Name: "SEM.INFO", Group: "semaphore", plan: planSemaphoreInfo,
-		Summary: "Returns how many hold a semaphore and how many wait for it.",
+		Summary: "Returns how many places of a semaphore are held and how many callers wait.",
 		Args:    []Arg{text("name")},
+	},
+	{
+		Name: "SEM.BREAK", Group: "semaphore", Writes: true, Privileged: true, plan: breaking((*Planner).semaphore),
+		Summary: "Ends the hold that has this fence, whoever has it.",
+		Args:    breakArgs,
 	},
 }
 
-func (p *Planner) semaphore() hold { return p.holdOn(semaphores, semaphoreKind, recordKind) }
+func (p *Planner) semaphore() hold { return p.holdOn(semaphores, p.id("name")) }
+
+// places reads a COST.
+func (p *Planner) places() int64 {
+	if p.nextIs("ALL") {
+		p.next("COST")
+		return allPlaces
+	}
+	arg := p.next("COST")
+	n, ok := resp.ParseInt(arg)
+	if !ok || n < 1 || n > maxHolders {
+		p.reject("COST", arg, fmt.Sprintf("must be ALL, or an integer from 1 to %d", maxHolders))
+	}
+	return n
+}
 
 // declaredMax returns -1 for a semaphore that the config does not declare.
 func (t *Table) declaredMax(name []byte) int64 {
@@ -71,7 +98,13 @@ func planSemaphoreAcquire(p *Planner, plan *Plan) {
 	default:
 		a.most = declared
 	}
-	p.acquire(plan, h, a, func() { p.args.AddInt(a.most) })
+	p.acquire(plan, h, a, func() { p.args.AddInt(a.cost, a.most) })
+	if w := plan.Wait; w != nil {
+		w.Lookout = Lookout{Key: w.Lookout.Key, turns: a.most, semaphore: slices.Clone(name)}
+		if a.cost > 1 {
+			w.idSuffix = fmt.Sprintf("*%d", a.cost)
+		}
+	}
 	plan.read = readFence
 }
 

@@ -55,6 +55,8 @@ type Plan struct {
 	InlineMax, InlineRate bool
 	// Warning, if set once Reply has run, is for the report.
 	Warning *Warning
+	// Breaks is set if the call ends another's hold when it answers 1, which is to be logged.
+	Breaks bool
 	// Wait is set when the call is not enough by itself.
 	Wait *Wait
 	// Fallback, if set, is the reply when Redis cannot be asked.

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 	"time"
@@ -32,6 +33,8 @@ type Wait struct {
 
 	queue  []byte
 	extend call.Call
+	// idSuffix is what the script adds to a waiter's id.
+	idSuffix string
 }
 
 // Waiting is what all waits of one command have in common.
@@ -102,12 +105,23 @@ func (p Place) From(try call.Call) call.Call {
 	return try
 }
 
-// Leave returns the call that gives up a place. It outlives the plan.
-func (w *Wait) Leave(id string) *call.Call {
-	return &call.Call{Frame: resp.Command("ZREM", string(w.queue), id), Key: slices.Clone(w.queue)}
+// TryUnder returns the try of Plan.Call with the number of places that t declares, which a reload may have changed.
+func (w *Wait) TryUnder(t *Table, try call.Call) call.Call {
+	planned, present := w.Lookout.turns, w.Lookout.Under(t).turns
+	if present != planned {
+		// The number is the last argument.
+		before := bytes.TrimSuffix(try.Args.Buf, resp.AppendBulkInt(nil, planned))
+		try.Args.Buf = resp.AppendBulkInt(slices.Clip(before), present)
+	}
+	return try
 }
 
-// Renew returns the call that keeps one hold fresh, and answers 0 once that is over. It outlives the plan.
+// Leave returns the call that gives up a place. It outlives the plan.
+func (w *Wait) Leave(id string) *call.Call {
+	return &call.Call{Frame: resp.Command("ZREM", string(w.queue), id+w.idSuffix), Key: slices.Clone(w.queue)}
+}
+
+// Renew returns the call that keeps one hold fresh, and answers as lib/ending.lua does once that is over. It outlives the plan.
 func (w *Wait) Renew(fence int64) *call.Call {
 	renew := w.extend.Clone()
 	renew.Args.AddInt(fence)
@@ -121,6 +135,20 @@ type Lookout struct {
 	// ByKey is set if no turn is free while Key exists. Otherwise Key has holders by their expiries.
 	ByKey bool
 	turns int64
+	// semaphore is the name of one, or nil.
+	semaphore []byte
+}
+
+// Under returns the lookout with the number of places that t declares, if it does.
+func (l *Lookout) Under(t *Table) *Lookout {
+	if l.semaphore == nil {
+		return l
+	}
+	present := *l
+	if declared := t.declaredMax(l.semaphore); declared >= 0 {
+		present.turns = declared
+	}
+	return &present
 }
 
 // Ask returns the question, at this time of Redis's clock.

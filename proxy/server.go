@@ -86,7 +86,7 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	s.warnOfClients(cfg)
 	s.warnOfCommands(settings)
 	s.apply(settings)
-	room := waiters.NewRoom(s.services.Upstream, s.services.Metrics)
+	room := waiters.NewRoom(&s.services)
 	s.clients = newClients(s, room)
 	s.services.Metrics.ReportReady(func() bool { return s.ready() == nil })
 

@@ -1,5 +1,5 @@
 -- Takes a lock whoever waits for it, or restarts the ttl of one that this token holds. It is lock_queue.lua
--- for a caller that needs no queue, no claim and no time left, which stores the same for half the work.
+-- for a caller that needs no queue, no claim, no label and no time left, which stores the same for half the work.
 --
 -- Keys:   1 the lock
 --         2 its fence

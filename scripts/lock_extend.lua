@@ -6,7 +6,7 @@
 --         2 ttl in ms
 --         3 wake-up channel
 --         4 only for a renewal, which never shortens: the fence that the hold must have
--- Result: 1 extended, 0 not the holder
+-- Result: 1 extended, 0 not the holder; for a renewal that is not, that of lib/ending.lua
 -- Cost:   O(1)
 --include serve
 --include lock
@@ -19,12 +19,17 @@ return serve(function(k, a, _, _, args)
   local channel = ARGV[a + 3]
   local renewed = args > 3 and ARGV[a + 4]
 
-  if call('GET', key) ~= token then
+  -- A renewal needs the fence whoever holds the lock.
+  local stored = renewed and call('MGET', key, fence_key)
+  if not renewed and call('GET', key) ~= token then
     return 0
   end
-  local fence, owned = read_fence(fence_key, token)
-  if renewed and not (owned and fence == renewed) then
+  local fence, owned, claim, label_key = read_fence(fence_key, token, stored and (stored[2] or ''))
+  if renewed and fence == renewed and not owned and claim == '-' then
     return 0
+  elseif renewed and not (stored[1] == token and owned and fence == renewed) then
+    --include ending
+    return ending(channel, renewed, fence ~= '0' and fence, owned and fence == renewed)
   end
   local shortens = call('PTTL', key) > ttl + 0
   if renewed and shortens then
@@ -32,7 +37,11 @@ return serve(function(k, a, _, _, args)
   end
   call('PEXPIRE', key, ttl)
   if owned then
-    call('PEXPIRE', fence_key, string.format('%.0f', ttl + FENCE_GRACE_MS))
+    local kept = string.format('%.0f', ttl + FENCE_GRACE_MS)
+    call('PEXPIRE', fence_key, kept)
+    if label_key then
+      redis.pcall('PEXPIRE', label_key, kept)
+    end
   end
   if shortens then
     wake_waiters(channel)

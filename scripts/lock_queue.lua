@@ -8,7 +8,8 @@
 --         3 wake-up channel
 --         4 claim
 --         5 "1" if a free lock may be taken, or "2" if even out of turn
---         6... see lib/queue.lua
+--         6 the label of OWNER, or ""
+--         7... see lib/queue.lua
 -- Result: {fence, 1 if newly taken or else 0}, or that of stay in lib/queue.lua
 -- Cost:   O(log N) for N waiters
 --include serve
@@ -22,7 +23,8 @@ return serve(function(k, a, _, _, args)
   local ask = {key = key, fence_key = fence_key, token = ARGV[a + 1], ttl = ARGV[a + 2], channel = ARGV[a + 3], claim = ARGV[a + 4]}
   local may_take = ARGV[a + 5] ~= '0'
   local overtakes = ARGV[a + 5] == '2'
-  local queue = open_queue(k + 2, a + 5, args > 5)
+  local label = ARGV[a + 6]
+  local queue = open_queue(k + 2, a + 6, args > 6)
 
   -- A release tells the queue nothing, but the fence's grace runs from it. A waiter has been watching, and needs no such guess.
   local function free_for()
@@ -38,7 +40,7 @@ return serve(function(k, a, _, _, args)
       return stay(queue)
     end
   end
-  local taken = take_lock(ask, holder)
+  local taken = take_lock(ask, holder, label)
   leave(queue, ask.ttl + 0)
   return taken
 end)

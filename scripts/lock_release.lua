@@ -20,7 +20,7 @@ return serve(function(k, a)
   if call('GET', key) ~= token then
     return 0
   end
-  local fence, owned, claim = read_fence(fence_key, token)
+  local fence, owned, claim, label_key = read_fence(fence_key, token)
   if needed_claim ~= '' and not (owned and claim == needed_claim) then
     return -1
   end
@@ -28,6 +28,9 @@ return serve(function(k, a)
   call('DEL', key)
   if owned then
     call('SET', fence_key, fence .. ' - -', 'PX', FENCE_GRACE_MS)
+  end
+  if label_key then
+    redis.pcall('DEL', label_key)
   end
   wake_waiters(channel)
   return 1

@@ -6,9 +6,10 @@
 --         3 wake-up channel
 --         4 claim
 --         5 "1" if a run may be started
---         6 the hash of the caller's check, or ""
---         7 ms for which a run is remembered past its ttl
---         8... see lib/queue.lua
+--         6 the label of OWNER, or ""
+--         7 the hash of the caller's check, or ""
+--         8 ms for which a run is remembered past its ttl
+--         9... see lib/queue.lua
 -- Result: {fence, 1 if newly started or else 0}, {-1, the result}, or that of stay in lib/queue.lua.
 --         A waiter's try shares its connection, so for a result of more than 1 KiB it gets only {-1}
 -- Cost:   O(log N) for N waiters
@@ -22,15 +23,16 @@ return serve(function(k, a, _, _, args)
   local channel = ARGV[a + 3]
   local claim = ARGV[a + 4]
   local may_start = ARGV[a + 5] == '1'
-  local check = ARGV[a + 6]
-  local memory = ARGV[a + 7]
-  local queue = open_queue(k + 2, a + 7, args > 7)
+  local label = ARGV[a + 6]
+  local check = ARGV[a + 7]
+  local memory = ARGV[a + 8]
+  local queue = open_queue(k + 2, a + 8, args > 8)
 
   if check ~= '' and once.check and check ~= once.check then
     return {err = 'ERR this name was already used with another CHECK; use a new one for a new request'}
   elseif once.done then
     leave(queue)
-    if args > 7 and call('HSTRLEN', once.record, 'result') > 1024 then
+    if queue.id and call('HSTRLEN', once.record, 'result') > 1024 then
       return {-1}
     end
     return {-1, call('HGET', once.record, 'result')}
@@ -50,6 +52,9 @@ return serve(function(k, a, _, _, args)
   call('HSET', once.record, 'owner', once.owner, 'fence', fence, 'claim', resent and '-' or claim)
   if check ~= '' then
     call('HSET', once.record, 'check', check)
+  end
+  if label ~= '' then
+    call('HSET', once.record, 'label', fence .. ' ' .. label)
   end
   run_for(once, ttl, memory, channel)
   leave(queue, ttl)

@@ -6,7 +6,7 @@
 --         3 wake-up channel
 --         4 ms for which a run is remembered past its ttl
 --         5 only for a renewal, which never shortens: the fence that the run must have
--- Result: 1 extended, 0 not running
+-- Result: 1 extended, 0 not running; for a renewal that is not, that of lib/ending.lua
 -- Cost:   O(1)
 --include serve
 --include once
@@ -18,7 +18,12 @@ return serve(function(k, a, _, _, args)
   local memory = ARGV[a + 4]
   local renewed = args > 4 and ARGV[a + 5]
 
-  if not (once.running and once.latest) or (renewed and once.fence ~= renewed) then
+  local runs = once.running and once.latest
+  if renewed and not (runs and once.fence == renewed) then
+    --include ending
+    -- A missing record proves no loss, since a result may be kept very briefly.
+    return ending(channel, renewed, once.fence or text(renewed + 1), once.latest and once.fence == renewed and not once.done)
+  elseif not runs then
     return 0
   end
   if not renewed or once.left < ttl then

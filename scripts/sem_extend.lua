@@ -5,7 +5,7 @@
 --         2 ttl in ms
 --         3 wake-up channel
 --         4 only for a renewal, which never shortens: the fence that the hold must have
--- Result: 1 extended, 0 not a holder
+-- Result: 1 extended, 0 not a holder; for a renewal that is not, that of lib/ending.lua
 -- Cost:   O(log N)
 --include serve
 --include semaphore
@@ -16,7 +16,11 @@ return serve(function(k, a, _, _, args)
   local channel = ARGV[a + 3]
   local renewed = args > 3 and ARGV[a + 4]
 
-  if not semaphore.expiry or (renewed and semaphore.fence ~= renewed) then
+  if renewed and not (semaphore.expiry and semaphore.own.fence == renewed) then
+    --include ending
+    local recorded = read_holders(semaphore, {semaphore.owner})[1]
+    return ending(channel, renewed, call('HGET', semaphore.records, 'fence'), recorded.fence == renewed)
+  elseif not semaphore.expiry then
     return 0
   end
   if not renewed or semaphore.expiry < now_ms() + ttl then

@@ -1,14 +1,17 @@
 -- Describes a semaphore.
 --
 -- Keys:   1-4 see lib/semaphore.lua
--- Result: {holders, waiters}
+-- Result: {places held, waiters}
 -- Cost:   O(log N)
 --include serve
---include clock
+--include semaphore
+--include semaphore_places
 
 return serve(function(k)
-  local holders = KEYS[k + 1]
+  local semaphore = semaphore_at(k)
   local queue = KEYS[k + 3]
 
-  return {call('ZCOUNT', holders, '(' .. text(now_ms()), '+inf'), call('ZCARD', queue)}
+  read_totals(semaphore)
+  local weight = weight_held(semaphore)
+  return {weight > WHOLE and weight - WHOLE or weight, call('ZCARD', queue)}
 end)

@@ -1,4 +1,4 @@
--- Gives up this token's place in a semaphore.
+-- Gives up this token's places in a semaphore.
 --
 -- Keys:   1-4 see lib/semaphore.lua
 -- Args:   1 token
@@ -8,6 +8,7 @@
 -- Cost:   O(log N)
 --include serve
 --include semaphore
+--include semaphore_places
 --include queue
 
 return serve(function(k, a)
@@ -18,13 +19,10 @@ return serve(function(k, a)
 
   if not semaphore.expiry then
     return 0
-  elseif needed_claim ~= '' and semaphore.claim ~= needed_claim then
+  elseif needed_claim ~= '' and semaphore.own.claim ~= needed_claim then
     return -1
   end
-  -- ZREM comes first: Redis allows it when out of memory, and then lets the script finish.
-  call('ZREM', semaphore.holders, semaphore.owner)
-  call('HDEL', semaphore.records, semaphore.owner)
-  fit_expiry(semaphore)
+  vacate(semaphore, semaphore.own)
   announce_vacancy(queue, channel)
   return 1
 end)

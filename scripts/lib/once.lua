@@ -1,6 +1,6 @@
 -- Keys: 1 an empty string that exists while a run's ttl lasts
 --       2 the record, a hash of the latest run's owner (the SHA-1 of its token), fence, claim and
---         check, of the prior run's owner, and of the result once it is done
+--         check, of the latest label as "<fence> <label>", of the prior run's owner, and of the result once it is done
 --       3-4 see lib/queue.lua
 --include clock
 --include hold

@@ -30,6 +30,13 @@ var releases = []struct {
 var meant = []string{
 	"commands.Attempt.Due",
 	"commands.Attempt.Partial",
+	"commands.Lookout.Under",
+	"commands.Plan.Breaks",
+	"commands.Table.HoldAt",
+	"commands.Table.HoldPattern",
+	"commands.Table.ListHold",
+	"commands.Wait.TryUnder",
+	"commands.LockWait.TryUnder",
 	"config.Config.ReusePort",
 	"config.Config.ShardPorts",
 	"config.Limits.DrainDelay",

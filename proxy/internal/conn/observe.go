@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/keys"
@@ -30,6 +31,18 @@ func (c *Conn) NoteUnsupported(command, remedy string) {
 	if !c.Anonymous() { // A stranger must not fill the report.
 		c.rules.NoteUnsupported(&policy.Use{Command: command, Client: c.client}, remedy)
 	}
+}
+
+// logBreak says who has ended another's hold, or may have.
+func (c *Conn) logBreak(r *gate.Request) {
+	event := "a hold was broken"
+	if done := &r.Plan.Call; done.Outcome == call.Unknown {
+		event = "a hold may have been broken"
+	} else if done.Failed() || done.Reply.Int() != 1 {
+		return
+	}
+	c.Services.Log.Warn(event, "command", r.Entry.Name, "name", string(r.Args[1]), "fence", string(r.Args[2]), "db", c.Identity.Mode.DB,
+		"user", c.Identity.User, "client", c.Wire.RemoteAddr(), "client_name", c.Identity.Name)
 }
 
 func (c *Conn) sampleOf(r *gate.Request, key []byte, amount int) keys.Sample {

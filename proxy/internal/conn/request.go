@@ -178,6 +178,9 @@ func (c *Conn) Reply(r *gate.Request) {
 	if warning := r.Plan.Warning; warning != nil {
 		c.rules.Warn(warning.Rule, c.useOf(r), warning.Fix)
 	}
+	if r.Plan.Breaks {
+		c.logBreak(r)
+	}
 }
 
 // Origin names the connection to the meter.

@@ -90,6 +90,7 @@ var declared = []declaration{
 	admin("CONFIG", -3, configSlowlog).only(namesSlowlog),
 	admin("GATE.REPORT", -1, gateReport),
 	admin("GATE.SCRIPTS", -1, gateScripts),
+	admin("GATE.HOLDS", -2, gateHolds).with(registry.Privileged | registry.ShowsNoKeys | registry.NotInMulti),
 	admin("GATE.FLEET", 1, gateFleet),
 	admin("GATE.KEYS", 2, gateKeys).with(registry.Privileged),
 

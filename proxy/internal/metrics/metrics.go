@@ -72,7 +72,7 @@ func New(version string) *Metrics {
 		QuotaDecisions:   counters("atomgate_quota_decisions_total", "Takes that a quota allowed or denied, or as a shadow would have denied.", "quota", "result"),
 		QuotaUnchecked:   counters("atomgate_quota_unchecked_total", "Takes and peeks that on_unavailable answered without Redis.", "quota", "result"),
 		UnknownPlans:     counters("atomgate_quota_unknown_plans_total", "Takes with a plan that none of their quotas lists.", "quota"),
-		LocksLost:        counters("atomgate_locks_lost_total", "Releases, extends and finishes by a token that holds nothing.").WithLabelValues(),
+		LocksLost:        counters("atomgate_locks_lost_total", "Releases, extends and finishes by a token that holds nothing, and renewals that found their hold lost.").WithLabelValues(),
 		LockWaiters:      gauge("atomgate_lock_waiters", "Connections that wait for a lock, a semaphore or a once-record."),
 		Renewals:         gauge("atomgate_renewals", "Holds that RENEW keeps fresh."),
 		Clients:          gauge("atomgate_clients", "Open client connections."),

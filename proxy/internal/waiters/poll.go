@@ -96,7 +96,7 @@ func (r *Room) askEach(mode link.Mode, waiters []*waiter) {
 	r.ask(mode, calls)
 	for i, w := range waiters {
 		// After a failure it is for the waiter's own try to sit out a stall, or to give its error.
-		if !w.lookout.Busy(calls[i]) {
+		if !w.lookout.Under(r.table()).Busy(calls[i]) {
 			w.wake.Raise()
 		}
 	}

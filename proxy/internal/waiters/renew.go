@@ -42,11 +42,21 @@ type renewal struct {
 	// gap grows to a third of the ttl, which leaves time for a second try.
 	gap, longestGap time.Duration
 	until           time.Time
+	// ttl ran anew at fresh, or later.
+	ttl   time.Duration
+	fresh time.Time
 }
 
 func (r *Room) countRenewals(more int64) {
 	r.renewals.Add(more)
 	r.metrics.Renewals.Add(float64(more))
+}
+
+func (r *Room) noteEnding(one *renewal, how ending) {
+	if cause := how.loss(time.Since(one.fresh), one.ttl); cause != "" {
+		r.losses.add(one, cause)
+		r.metrics.LocksLost.Inc()
+	}
 }
 
 func (r *renewals) admit() error {
@@ -61,6 +71,7 @@ func (r *renewals) admit() error {
 // start renews a hold that was taken no earlier than the given time. It replaces the renewal of an earlier send.
 func (r *renewals) start(w *commands.Wait, db int, fence int64, taken time.Time) {
 	next := &renewal{id: holdID{db, w.Channel, fence}, call: w.Renew(fence), longestGap: w.TTL / 3, until: time.Now().Add(w.Renewal)}
+	next.ttl, next.fresh = w.TTL, taken
 	next.gap = min(firstRenewal, next.longestGap)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -93,7 +104,10 @@ func (r *renewals) renew(one *renewal) {
 	sent := time.Now()
 	try := *one.call
 	r.room.up.Do(link.Mode{DB: one.id.db}, &try)
-	over := !try.Failed() && try.Reply.Int() == 0
+	over := !try.Failed() && try.Reply.Int() <= 0
+	if over {
+		r.room.noteEnding(one, ending(try.Reply.Int()))
+	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -106,6 +120,7 @@ func (r *renewals) renew(one *renewal) {
 	case try.Failed():
 		one.gap = min(firstRenewal, one.longestGap)
 	default:
+		one.fresh = sent
 		one.gap = min(2*one.gap, one.longestGap)
 	}
 	one.timer.Reset(min(one.gap-time.Since(sent), time.Until(one.until)))

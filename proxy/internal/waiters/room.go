@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 	"github.com/atomgate/atomgate/proxy/internal/upstream"
 	"github.com/atomgate/atomgate/proxy/internal/wake"
@@ -25,6 +26,9 @@ type Room struct {
 	// renewals counts those of all connections.
 	renewals atomic.Int64
 	metrics  *metrics.Metrics
+	losses   lossLog
+	// table returns the one in force.
+	table func() *commands.Table
 
 	mu     sync.Mutex
 	joined int64
@@ -48,9 +52,11 @@ type waiter struct {
 }
 
 // NewRoom returns a room whose Listen and Poll must be running.
-func NewRoom(up *upstream.Upstream, m *metrics.Metrics) *Room {
+func NewRoom(services *conn.Services) *Room {
 	return &Room{
-		up: up, metrics: m, name: rand.Text()[:12], changed: wake.NewSignal(),
+		up: services.Upstream, metrics: services.Metrics, losses: lossLog{log: services.Log},
+		table: func() *commands.Table { return services.Current().Table },
+		name:  rand.Text()[:12], changed: wake.NewSignal(),
 		queues: map[string][]*waiter{}, wanted: map[string]bool{}, stale: map[string]bool{},
 	}
 }

@@ -18,7 +18,7 @@ import (
 // tryFrom makes the try of a waiter that has or wants a place. It sits out a stall of Redis until ctx ends, so that a stall costs no waiter its place.
 func (w *wait) tryFrom(ctx context.Context, place commands.Place) (call.Call, error) {
 	c := w.conn
-	next := place.From(w.request.Plan.Call)
+	next := place.From(w.TryUnder(c.Services.Current().Table, w.request.Plan.Call))
 	next.Unbounded = false // A long result is left out for a waiter, whose tries share a link.
 	next, err := w.try(next, func(try *call.Call, lease *upstream.Lease) {
 		if lease == nil {
