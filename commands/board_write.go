@@ -135,10 +135,6 @@ func planData(p boardPlanner, plan *Plan) {
 func planRemove(p boardPlanner, plan *Plan) {
 	b := p.board()
 	members := p.members()
-	if !b.hasCompanions() {
-		p.onBoard(plan, b, "ZREM", members...)
-		return
-	}
 	p.openBoard(plan, b)
 	for _, member := range members {
 		p.args.Add(member)

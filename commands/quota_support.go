@@ -46,7 +46,7 @@ func (p quotaPlanner) adjusted(r *quotaRequest) []quota {
 	name := errs.Quote(r.first.name)
 	switch {
 	case r.first.parts != nil:
-		p.fail(errs.Bad("quota " + name + " is a group; name one of its quotas, such as " + errs.Quote(r.first.parts[0].name)))
+		p.fail(errs.Bad("quota " + name + " is a group; " + r.first.adviseOnParts()))
 	case !r.first.adjustable && r.first.algorithm != balance:
 		p.fail(errs.Bad("quota " + name + " takes no overrides or grants; declare it in the config with adjustable: true"))
 	}

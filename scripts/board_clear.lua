@@ -7,6 +7,7 @@
 --include serve
 --include clock
 --include board
+--include board_leftovers
 
 return serve(function(k, a)
   local board = open_board(k, a)
@@ -14,5 +15,8 @@ return serve(function(k, a)
   -- ZCARD raises WRONGTYPE, which saves a key that is not a board.
   local size = call('ZCARD', board.key)
   call('UNLINK', unpack({board.key, board.index, board.places, board.data}))
+  if not board.rich then
+    redis.pcall('UNLINK', companions_of(board))
+  end
   return answer(board, size > 0 and 1 or 0)
 end)

@@ -53,12 +53,40 @@ func TestWarningsOfABoardsUse(t *testing.T) {
 
 func TestAdviceWorksWhenItIsTyped(t *testing.T) {
 	t.Parallel()
-	gate := testgate.Start(t, testgate.Options{YAML: "policy: {inline_limit: deny}"})
+	gate := testgate.Start(t, testgate.Options{YAML: `
+policy: {inline_limit: deny}
+boards: [{match: "s", period: month}]
+quotas:
+  credits: {algorithm: balance}
+  login: {limit: 1, window: 1h, per: ip, block: 1h, adjustable: true}
+  both: {all: [paced, login]}
+  paced: {limit: 1, window: 1h, algorithm: bucket}`})
 	gate.Dial(t).Play(`
 		DEL {a}:counter#id:r => -POLICY ...; atomgate removes it when it is no longer needed
 		EXPIRE {a}:board 60 => -POLICY ...; a board lasts until BOARD.CLEAR a, unless the config gives it a period
-		DEL {a}:board#period:2026-12 => -POLICY ... or BOARD.CLEAR a@2026-12
-		DEL {a}:lock#once#record => -POLICY ...; use ONCE.RESET a or ...
+		DEL {s}:board#period:2026-12 => -POLICY ... or BOARD.CLEAR s@2026-12
+		DEL {a}:board#period:2026-12 => -POLICY ... no longer needed
+		DEL {s}:board => -POLICY ...; no command reaches it while the board has a period...
+		DEL {a}:lock => -POLICY ... use LOCK.BREAK a fence...
+		DEL {a}:lock#sem => -POLICY ... use SEM.BREAK a fence...
+		DEL {a}:lock#sem#queue => -POLICY ... no longer needed
+		PEXPIRE {a}:lock#once 1 => -POLICY ...; use ONCE.EXTEND a token ttl
+		DEL {a}:lock#once#record => -POLICY ... use ONCE.BREAK a fence... use ONCE.RESET a or ...
+		QUOTA.GRANT credits a 5 ID r => 5
+		DEL {a}:quota:credits#balance => -POLICY ...; use QUOTA.GRANT credits a units ID request-id, ...
+		QUOTA.GRANT credits a -5 ID request-id => 0
+		QUOTA.GRANT both a 5 ID r => -ERR ... such as 'login'
+		QUOTA.TAKE paced a => [1 ...]
+		DEL {a}:quota:paced#bucket => -POLICY ...; use QUOTA.RESET paced a
+		QUOTA.RESET paced a => 1
+		QUOTA.TAKE login a BY ip v => [1 ...]
+		QUOTA.TAKE login a BY ip v => [0 ...]
+		QUOTA.OVERRIDE login a 1 BY ip v => OK
+		DEL {a}:quota:login#by:ip:v#block => -POLICY ...; use QUOTA.RESET login a BY ip value
+		QUOTA.RESET login a BY ip v => 1
+		DEL {a}:quota:login#by:ip:v#override => -POLICY ...; use QUOTA.OVERRIDE login a limit BY ip value, with NONE ...
+		QUOTA.OVERRIDE login a NONE BY ip v => OK
+		EXISTS {a}:quota:credits#balance {a}:quota:paced#bucket {a}:quota:login#by:ip:v#block {a}:quota:login#by:ip:v#override => 0
 		SEM.ACQUIRE a t 1s MAX 5 => -POLICY inline_limit: ...declare it under semaphores...
 		MULTI => OK
 		BOARD.ADD a m 1 => QUEUED

@@ -54,7 +54,7 @@ const patient = "upstream: {timeout: 1m}\n"
 // commonChecks apply to every release, with the cases that its features give.
 var commonChecks = checks{
 	"stored": versions.stored, "resends": versions.resends, "racers": versions.racers,
-	"exclusion": versions.exclusion, "wake-ups": versions.wakeUps, "fences": versions.fences,
+	"exclusion": versions.exclusion, "wake-ups": versions.wakeUps, "breaks": versions.breaks, "fences": versions.fences,
 	"configs": versions.configs, "usage": versions.usage, "flags": versions.flags,
 	"errors": versions.errorWords, "routes": versions.routes, "metrics": versions.metrics, "Go names": versions.goNames,
 }

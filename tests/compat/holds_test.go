@@ -152,6 +152,27 @@ func (v versions) fences(t *testing.T) {
 	})
 }
 
+// breaks has the present version list and break a hold of the release, which then extends and releases one that has a label.
+func (v versions) breaks(t *testing.T) {
+	p := v.newPair(t, v.released, v.present)
+	v.eachHold(t, func(t *testing.T, h hold) {
+		released, present := p.dial(t, 0), p.dial(t, 1)
+		family, _, _ := strings.Cut(h.acquire, ".")
+		fence := strconv.FormatInt(wonFence(t, released.Do(h.acquire, "job", "old", "1h")), 10)
+		present.Expect(`["0" [[..."fence" `+fence+` "owner" "" ...]]]`, "GATE.HOLDS", "0", "MATCH", "job")
+		present.Expect("1", family+".BREAK", "job", fence)
+		released.Expect("0", h.extend, "job", "old", "1h")
+
+		wonFence(t, present.Do(h.acquire, "job", "new", "1h", "OWNER", "web-7"))
+		released.Expect("1", h.extend, "job", "new", "2h")
+		present.Expect(`["0" [[..."owner" "web-7" ...]]]`, "GATE.HOLDS", "0", "MATCH", "job")
+		released.Expect("1", h.release, "job", "new")
+		wonFence(t, released.Do(h.acquire, "job", "new", "1h"))
+		present.Expect(`["0" [[..."owner" "" ...]]]`, "GATE.HOLDS", "0", "MATCH", "job")
+		present.Expect("1", h.release, "job", "new")
+	})
+}
+
 // queuePatience is how long a free turn is kept for a silent sidecar, in scripts/lib/queue.lua.
 const queuePatience = 800 * time.Millisecond
 

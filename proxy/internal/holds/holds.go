@@ -38,7 +38,11 @@ type Holder struct {
 
 // Describe asks Redis for one hold, on no client's behalf. It takes up to upstream.timeout.
 func Describe(up *upstream.Upstream, table *commands.Table, db int, kind, name string) (Hold, error) {
-	finder := Finder{Table: table, Send: func(calls ...*call.Call) { up.Do(link.Mode{DB: db}, calls...) }}
+	finder := Finder{Table: table}
+	finder.Send = func(calls ...*call.Call) error {
+		up.Do(link.Mode{DB: db}, calls...)
+		return nil
+	}
 	hold := Hold{Kind: kind, Name: name}
 	found, err := finder.describe([]Hold{hold})
 	if len(found) > 0 {
@@ -50,8 +54,8 @@ func Describe(up *upstream.Upstream, table *commands.Table, db int, kind, name s
 // Finder lists holds for one caller.
 type Finder struct {
 	Table *commands.Table
-	// Send completes calls. Their replies must last until it is used again.
-	Send func(...*call.Call)
+	// Send completes calls, unless it fails. Their replies must last until it is used again.
+	Send func(...*call.Call) error
 	// Shows, if set, says whether the caller may see the holds of a lock's key.
 	Shows func(key []byte) bool
 }
@@ -75,8 +79,11 @@ func (f Finder) describe(wanted []Hold) ([]Hold, error) {
 			calls = append(calls, list)
 		}
 	}
-	if len(calls) > 0 {
-		f.Send(calls...)
+	if len(calls) == 0 {
+		return nil, nil
+	}
+	if err := f.Send(calls...); err != nil {
+		return nil, err
 	}
 	for i, hold := range asked {
 		switch list := calls[i]; {

@@ -23,7 +23,9 @@ type Page struct {
 func (f Finder) Scan(page Page) (found []Hold, next string, err error) {
 	frame := resp.Command("SCAN", page.Cursor, "MATCH", f.Table.HoldPattern(page.Match), "COUNT", strconv.FormatInt(page.Count, 10))
 	scan := call.Call{Frame: frame, Addr: page.Addr, ReadOnly: true, Unbounded: true}
-	f.Send(&scan)
+	if err := f.Send(&scan); err != nil {
+		return nil, "", err
+	}
 	if scan.Failed() {
 		return nil, "", scan.Err()
 	}

@@ -80,7 +80,7 @@ func finderOf(c *session.Session) holds.Finder {
 	if c.User != nil && c.User.Limited {
 		finder.Shows = c.User.Owns
 	}
-	finder.Send = func(calls ...*call.Call) {
+	finder.Send = func(calls ...*call.Call) error {
 		c.Scratch.Batch.Reset()
 		for _, one := range calls {
 			c.Scratch.Batch.Add(one)
@@ -88,9 +88,10 @@ func finderOf(c *session.Session) holds.Finder {
 		c.SendBatch(nil)
 		for range calls {
 			if _, ok := c.Await(); !ok {
-				return
+				return errs.Unavailable("the holds of this page are too many for one reply")
 			}
 		}
+		return nil
 	}
 	return finder
 }
