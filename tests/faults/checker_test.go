@@ -110,12 +110,17 @@ func TestTheCheckersModelOfALock(t *testing.T) {
 		steps []step
 		legal bool
 	}{
-		"hand-over":            {[]step{first, first, released, {input{acquire, 2}, output{value: 11}}}, true},
-		"unknown release":      {[]step{first, {released.in, output{unknown: true}}, {input{acquire, 2}, output{value: 11}}}, true},
-		"two holders":          {[]step{first, {input{acquire, 2}, output{value: 11}}}, false},
-		"fence does not rise":  {[]step{first, released, {input{acquire, 2}, output{value: 10}}}, false},
-		"release by a nobody":  {[]step{first, {input{release, 2}, output{value: 1}}}, false},
-		"refused while unheld": {[]step{{input{acquire, 1}, output{value: refused}}}, false},
+		"hand-over":                 {[]step{first, first, released, {input{acquire, 2}, output{value: 11}}}, true},
+		"unknown release":           {[]step{first, {released.in, output{unknown: true}}, {input{acquire, 2}, output{value: 11}}}, true},
+		"a break":                   {[]step{first, {input{evict, 10}, output{value: 1}}, {input{acquire, 2}, output{value: 11}}}, true},
+		"a break hits a later hold": {[]step{first, released, {input{acquire, 2}, output{value: 11}}, {input{evict, 10}, output{value: 1}}}, false},
+		"a release after a break":   {[]step{first, {input{evict, 10}, output{value: 1}}, released}, false},
+		"places that fit":           {[]step{{input{weigh, 1}, output{value: 10}}, {input{weigh, 2}, output{value: 11}}}, true},
+		"a writer beside a reader":  {[]step{{input{weigh, 1}, output{value: 10}}, {input{weigh, 3}, output{value: 11}}}, false},
+		"two holders":               {[]step{first, {input{acquire, 2}, output{value: 11}}}, false},
+		"fence does not rise":       {[]step{first, released, {input{acquire, 2}, output{value: 10}}}, false},
+		"release by a nobody":       {[]step{first, {input{release, 2}, output{value: 1}}}, false},
+		"refused while unheld":      {[]step{{input{acquire, 1}, output{value: refused}}}, false},
 	} {
 		var history []porcupine.Operation
 		for i, s := range test.steps {

@@ -77,7 +77,10 @@ func linearizable(r *rig, seed uint64, ops int64) {
 	stop()
 	stopLeases()
 
-	t.Logf("%d holds with a short ttl", len(short.all))
+	t.Logf("%d holds with a short ttl; %d holds were broken", len(short.all), w.broken)
+	if w.broken == 0 {
+		t.Error("no break met its hold")
+	}
 	testredis.Must(t, short.check())
 	t.Logf("seed %d: %d operations on %d keys; %d UNCERTAIN, %d UNAVAILABLE, %d cut off by a killed sidecar, %d resends; %d jobs; %d faults: %v",
 		seed, w.issued.Load(), len(w.histories), w.uncertain, w.unavailable, w.cutOff, w.resent, jobs, len(schedule), injected)

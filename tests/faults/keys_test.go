@@ -28,6 +28,7 @@ const (
 	lock
 	group
 	semaphore
+	weighted
 	once
 	board
 	// The exact kinds are written with ID, and resent until they are answered.
@@ -67,8 +68,13 @@ func (k key) id() string {
 	}
 }
 
-func (k key) pick(random *rand.Rand) input {
+// pick chooses an operation. fence is the one that a client was last given for the key, or 0.
+func (k key) pick(random *rand.Rand, fence int64) input {
 	switch n := 1 + random.Int64N(tokens); {
+	case fence > 0 && random.IntN(5) == 0:
+		return input{evict, fence}
+	case k.kind() == weighted:
+		return input{[]verb{weigh, leave}[random.IntN(2)], n}
 	case k.kind() == semaphore:
 		return input{[]verb{enter, leave}[random.IntN(2)], n}
 	case k.kind() == once:
@@ -90,7 +96,10 @@ func (k key) pick(random *rand.Rand) input {
 
 func (k key) isCounter() bool { return k.kind() == counter || k.kind() == exactCounter }
 
-func (k key) isHold() bool  { return k.kind() == lock || k.kind() == semaphore || k.kind() == once }
+// breakOf has the BREAK of each kind that is a hold.
+var breakOf = map[kind]string{lock: "LOCK.BREAK", semaphore: "SEM.BREAK", weighted: "SEM.BREAK", once: "ONCE.BREAK"}
+
+func (k key) isHold() bool  { return breakOf[k.kind()] != "" }
 func (k key) isGroup() bool { return k.kind() == group || k.kind() == exactGroup }
 
 // groupQuotas has a quota of each algorithm, which must all stand at the same count. None gives a unit back within a run.
@@ -113,6 +122,10 @@ func (k key) command(in input, request int64) (args []string) {
 		return []string{"LOCK.RELEASE", id, n}
 	case in.verb == enter:
 		return []string{"SEM.ACQUIRE", id, n, "24h", "MAX", strconv.Itoa(places)}
+	case in.verb == weigh:
+		return []string{"SEM.ACQUIRE", id, n, "24h", "MAX", strconv.Itoa(roomy), "COST", []string{1: "1", "2", "ALL"}[in.n], "OWNER", n}
+	case in.verb == evict:
+		return []string{breakOf[k.kind()], id, n}
 	case in.verb == leave:
 		return []string{"SEM.RELEASE", id, n}
 	case in.verb == begin:

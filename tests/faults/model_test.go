@@ -34,9 +34,15 @@ const (
 	finish
 	abort
 	submit
+	// weigh is enter for a token whose number says its cost, and evict the break of any hold.
+	weigh
+	evict
 )
 
-// input is one operation on a key. Its n is an amount, or the number of a lock's token.
+// roomy is the MAX of a weighted semaphore. Token 1 costs one place, token 2 two, and token 3 all.
+const roomy = tokens
+
+// input is one operation on a key. Its n is an amount, the number of a lock's token, or the fence to break.
 type input struct {
 	verb verb
 	n    int64
@@ -60,6 +66,7 @@ type state struct {
 
 type holder struct {
 	holds bool
+	cost  int64
 	// fence is 0 while nobody has been told it, and must then be above floor.
 	fence, floor int64
 }
@@ -95,28 +102,36 @@ func (s state) step(in input, out output) (bool, state) {
 			s.finisher = in.n
 		}
 	case acquire:
-		return s.take(in.n, 1, out)
+		return s.take(in.n, 1, 1, out)
 	case enter:
-		return s.take(in.n, places, out)
+		return s.take(in.n, 1, places, out)
+	case weigh:
+		return s.take(in.n, in.n, roomy, out)
+	case evict:
+		// A break is sent only with a fence that was given, so its holder's is known.
+		for token, h := range s.holders {
+			if h.holds && h.fence == in.n {
+				s.holders[token] = holder{}
+				want = 1
+			}
+		}
 	case begin:
 		if s.finisher == 0 {
-			return s.take(in.n, 1, out)
+			return s.take(in.n, 1, 1, out)
 		}
 		want = doneBy(s.finisher)
 	}
 	return out.unknown || out.value == want, s
 }
 
-func (s state) take(token int64, most int, out output) (bool, state) {
-	held := 0
+func (s state) take(token, cost, most int64, out output) (bool, state) {
+	var held int64
 	for _, h := range s.holders {
-		if h.holds {
-			held++
-		}
+		held += h.cost
 	}
 	h := &s.holders[token]
-	if !h.holds && held < most {
-		*h = holder{holds: true, floor: s.fence}
+	if !h.holds && held+cost <= most {
+		*h = holder{holds: true, cost: cost, floor: s.fence}
 	}
 	switch {
 	case out.unknown:

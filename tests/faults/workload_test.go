@@ -82,11 +82,21 @@ type operation struct {
 type recorder struct {
 	mu        sync.Mutex
 	histories map[key][]porcupine.Operation
+	// fences has the one that was last given for each hold.
+	fences map[key]int64
 
-	uncertain, unavailable, cutOff, resent int
+	uncertain, unavailable, cutOff, resent, broken int
 }
 
-func newRecorder() *recorder { return &recorder{histories: map[key][]porcupine.Operation{}} }
+func newRecorder() *recorder {
+	return &recorder{histories: map[key][]porcupine.Operation{}, fences: map[key]int64{}}
+}
+
+func (r *recorder) lastFence(k key) int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.fences[k]
+}
 
 // note records a reply, and reports whether the operation is to be sent again.
 func (r *recorder) note(t *testing.T, op operation, reply testredis.Reply) (again bool) {
@@ -106,6 +116,12 @@ func (r *recorder) note(t *testing.T, op operation, reply testredis.Reply) (agai
 			t.Errorf("%q: %v", op.args, err)
 		}
 		entry.Output, entry.Return = output{value: value}, now()
+		if op.key.isHold() && value > 1 {
+			r.fences[op.key] = value
+		}
+		if op.input.verb == evict {
+			r.broken += int(value)
+		}
 	}
 	switch {
 	case entry.Return == never && op.key.exact():
@@ -151,7 +167,7 @@ func (w *workload) pipeline(c *caller, random *rand.Rand) {
 	for i := range ops {
 		nth := w.issued.Add(1)
 		k := liveKey(nth, random)
-		in := k.pick(random)
+		in := k.pick(random, w.lastFence(k))
 		ops[i] = operation{k, in, k.command(in, nth), now()}
 	}
 	if w.perform(c, ops); w.issued.Load() > w.due.Load() {
