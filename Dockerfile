@@ -14,4 +14,6 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /atomgate /atomgate
 USER 65532:65532
 EXPOSE 6380 9380
+# It sees the container's variables but not its arguments, so move the admin listener by ATOMGATE_ADMIN or ATOMGATE_CONFIG.
+HEALTHCHECK --interval=10s --timeout=5s CMD ["/atomgate", "health"]
 ENTRYPOINT ["/atomgate"]

@@ -10,6 +10,11 @@ x-sidecar: &sidecar
   cap_drop: [ALL]
   # The directory and not the file, so that a file replaced by an editor is reloaded.
   volumes: ["./deploy/compose:/etc/atomgate:ro"]
+  # Ready, so that a service that depends on a healthy sidecar starts once Redis answers.
+  healthcheck:
+    test: [CMD, /atomgate, health, --ready]
+    interval: 2s
+    retries: 30
   networks:
     default:
       aliases: [sidecars] # Prometheus finds whichever are running by this name.

@@ -40,6 +40,11 @@ func (f *flags) source() config.Source {
 	}
 }
 
+// sidecarFlag is for the subcommands that are clients of a running sidecar.
+type sidecarFlag struct {
+	URL string `placeholder:"URL" env:"ATOMGATE_URL" default:"redis://127.0.0.1:6380" help:"The sidecar, as redis://[USER:PASSWORD@]HOST:PORT. Default redis://127.0.0.1:6380."`
+}
+
 type (
 	serveCmd   struct{}
 	checkCmd   struct{}
@@ -54,6 +59,9 @@ func main() {
 		Serve   serveCmd   `cmd:"" default:"1" help:"Run the sidecar. This is the default."`
 		Check   checkCmd   `cmd:"" help:"Check the config or the upstream's URL, without Redis."`
 		Report  reportCmd  `cmd:"" help:"Print a running sidecar's findings, or a baseline to enforce from."`
+		Run     runCmd     `cmd:"" help:"Run a command under a lock, or once among many hosts."`
+		Holds   holdsCmd   `cmd:"" help:"List who holds locks, semaphores and once-records."`
+		Health  healthCmd  `cmd:"" help:"Ask a running sidecar's admin listener, and exit 0 or 1."`
 		Demo    demoCmd    `cmd:"" help:"Run three races the usual way and through the sidecar."`
 		Version versionCmd `cmd:"" help:"Print the version."`
 	}

@@ -16,13 +16,14 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/atomgate/atomgate/internal/finding"
+	"github.com/atomgate/atomgate/internal/remote"
 )
 
 type reportCmd struct {
-	URL      string `placeholder:"URL" env:"ATOMGATE_URL" default:"redis://127.0.0.1:6380" help:"The sidecar, as redis://[USER:PASSWORD@]HOST:PORT. Default redis://127.0.0.1:6380."`
-	Fleet    bool   `help:"Report on every sidecar of its fleet."`
-	JSON     bool   `name:"json" xor:"form" help:"Print JSON."`
-	Baseline bool   `xor:"form" help:"Print a policy section whose exemptions let the audited traffic pass."`
+	Sidecar  sidecarFlag `embed:""`
+	Fleet    bool        `help:"Report on every sidecar of its fleet."`
+	JSON     bool        `name:"json" xor:"form" help:"Print JSON."`
+	Baseline bool        `xor:"form" help:"Print a policy section whose exemptions let the audited traffic pass."`
 }
 
 func (c reportCmd) Run() error {
@@ -42,27 +43,20 @@ func (c reportCmd) Run() error {
 }
 
 func (c reportCmd) fetch() ([]finding.Finding, error) {
-	options, err := redis.ParseURL(c.URL)
-	if err != nil { // The error would show the password.
-		return nil, errors.New("--url must be the sidecar's, as redis://[USER:PASSWORD@]HOST:PORT, rediss://... or unix:///PATH")
+	sidecar, err := remote.New(c.Sidecar.URL)
+	if err != nil {
+		return nil, err
 	}
-	options.Protocol = 2
-	options.ReadTimeout = 30 * time.Second
-	options.MaxRetries, options.DialerRetries = -1, 1
-	client := redis.NewClient(options)
-	defer func() { _ = client.Close() }()
-	var reply *redis.Cmd
+	defer sidecar.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), remote.ReportTimeout)
+	defer cancel()
+	words := []string{"GATE.REPORT"}
 	if c.Fleet {
-		reply = client.Do(context.Background(), "GATE.REPORT", "FLEET")
-	} else {
-		reply = client.Do(context.Background(), "GATE.REPORT")
+		words = append(words, "FLEET")
 	}
-	findings, err := decodeFindings(reply)
-	switch {
-	case redis.IsAuthError(err):
-		return nil, fmt.Errorf("%w (give a user as --url redis://USER:PASSWORD@%s)", err, options.Addr)
-	case err != nil:
-		return nil, fmt.Errorf("no report from %s, which must be a sidecar and not Redis: %w", options.Addr, err)
+	findings, err := decodeFindings(sidecar.Do(ctx, words...))
+	if err != nil {
+		return nil, fmt.Errorf("no report: %w", sidecar.Explain(err))
 	}
 	return findings, nil
 }

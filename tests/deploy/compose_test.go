@@ -15,6 +15,7 @@ type service struct {
 	Build, Image            string
 	NetworkMode             string `yaml:"network_mode"`
 	Command, Ports, Volumes []string
+	Healthcheck             struct{ Test []string }
 }
 
 func services(t *testing.T) map[string]service {

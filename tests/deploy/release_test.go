@@ -3,6 +3,7 @@ package deploy
 import (
 	"crypto/sha256"
 	"debug/buildinfo"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/atomgate/atomgate/internal/testgate"
 	"github.com/atomgate/atomgate/internal/testredis"
 )
 
@@ -65,6 +67,26 @@ func TestInstalledBinary(t *testing.T) {
 			sidecar := services(t)[name]
 			volume := strings.Split(sidecar.Volumes[0], ":")
 			check(t, sidecar.Command, volume[1], volume[0])
+		}
+	})
+	t.Run("passes the containers' health checks", func(t *testing.T) {
+		_, line, _ := strings.Cut(read(t, "Dockerfile"), "\nHEALTHCHECK ")
+		_, command, _ := strings.Cut(line, " CMD ")
+		var ofImage []string
+		testredis.Must(t, json.NewDecoder(strings.NewReader(command)).Decode(&ofImage))
+		admin := "ATOMGATE_ADMIN=" + testgate.Start(t, testgate.Options{}).AdminAddr()
+		probe := func(argv []string, want string) {
+			t.Helper()
+			if argv[0] != "/atomgate" {
+				t.Fatalf("the image has no %s", argv[0])
+			}
+			expectIn(t, run(t, root, append([]string{"env", admin, binary}, argv[1:]...)...), want)
+		}
+		probe(ofImage, "ok")
+		for name, file := range map[string]string{"atomgate": "atomgate.yaml", "atomgate-cluster": "cluster.yaml"} {
+			probe(services(t)[name].Healthcheck.Test[1:], "ready")
+			// The check is not given the config, so that must keep the default port.
+			expectIn(t, read(t, "deploy/compose/"+file), "\nadmin: 0.0.0.0:9380\n")
 		}
 	})
 	t.Run("accepts the ConfigMap", func(t *testing.T) {

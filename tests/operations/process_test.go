@@ -37,6 +37,7 @@ func TestBinary(t *testing.T) {
 		"second interrupt": b.secondInterrupt, "closed log": b.closedLog, "piped config": b.pipedConfig,
 		"moved listeners": b.movedListeners, "symlink swap": b.symlinkSwap, "replies in flight": b.repliesInFlight,
 		"replacement": b.replacement, "drain delay": b.drainDelay,
+		"run": b.jobs, "health": b.health,
 	} {
 		t.Run(name, test)
 	}
