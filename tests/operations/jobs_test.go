@@ -101,7 +101,7 @@ func (r jobRig) awaitWaiters(t *testing.T, name string, count int) {
 
 // after is a script that fails if a process still runs. A zombie does not.
 func after(pid string) string {
-	return `echo "started $ATOMGATE_FENCE"; ! ps -o stat= -p ` + pid + ` | grep -v Z`
+	return `echo "started $ATOMGATE_FENCE"; grep -qs '^State:.Z' /proc/` + pid + `/status || ! kill -0 ` + pid
 }
 
 func expectEnded(t *testing.T, pid string) {
@@ -148,7 +148,7 @@ func (r jobRig) onceAfterKill(t *testing.T) {
 		t.Skip("only on Linux does the command die with run")
 	}
 	first := r.script(t, "--once killed --keep 1d --ttl "+shortTTL, stubborn)
-	// This wait is longer than the second's own ttl allows an unproven hold to be used.
+	// The second waits for about its own ttl, so it must not count that from its acquire.
 	second := r.script(t, "--once killed --keep 1d --wait 1m --ttl "+shortTTL, after(first.number(t, "child")))
 	r.awaitWaiters(t, "killed", 1)
 	first.Kill()
@@ -169,9 +169,8 @@ func (r jobRig) sidecarRestart(t *testing.T) {
 	testredis.Dial(t, r.redis.Addr()).Expect("1", "PEXPIRE", "{restart}:lock", "3600000")
 	testredis.Must(t, sidecar.Restart())
 	client := r.gate.Dial(t)
-	testredis.Eventually(t, "an extension", func() bool {
-		return client.Do("LOCK.INFO", "restart").Matches("["+fence+" ...]") && ttlOf(t, client, "restart") <= 30000
-	})
+	testredis.Eventually(t, "an extension", func() bool { return ttlOf(t, client, "restart") <= 30000 })
+	client.Expect("["+fence+" ...]", "LOCK.INFO", "restart")
 	holder.types(t, "7\n")
 	holder.expectExit(t, 7)
 	waiter.expectExit(t, 0)
@@ -365,7 +364,12 @@ func (r jobRig) holds(t *testing.T) {
 	holder := r.script(t, "--lock listed:job", obedient)
 	fence := holder.number(t, "started")
 	r.gate.Dial(t).Int("SEM.ACQUIRE", "listed:\x1b[2J", "secret-token", "1h", "MAX", "2", "OWNER", "a\tb")
-	testredis.Dial(t, r.redis.Addr()).Expect("OK", "SET", "{listed:other}:lock", "secret-token")
+	// The other keys make the scan take several pages.
+	keys := []string{"MSET", "{listed:other}:lock", "secret-token"}
+	for i := range 5000 {
+		keys = append(keys, "filler:"+strconv.Itoa(i), "")
+	}
+	testredis.Dial(t, r.redis.Addr()).Expect("OK", keys...)
 	host, err := os.Hostname()
 	testredis.Must(t, err)
 
