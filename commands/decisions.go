@@ -1,5 +1,7 @@
 package commands
 
+import "slices"
+
 // Decision is one event for the metrics of a quota.
 type Decision struct {
 	Quota   string
@@ -10,6 +12,7 @@ type Decision struct {
 type decisionLog struct {
 	decisions []Decision
 	room      [4]Decision
+	by        byValues
 }
 
 // Decisions lists what the quotas decided, once Reply has run.
@@ -41,4 +44,26 @@ func (t *decisionLog) count(quota string, v verdict, s quotaStatus) {
 	case v.allowed:
 		t.add(quota, Allowed)
 	}
+}
+
+// noteTaker keeps whose take this is, for Taker.
+func (p *Plan) noteTaker(r *quotaRequest) {
+	p.subject = r.subject
+	if r.by != nil {
+		p.startTally()
+		p.decisionLog.by = slices.Clone(r.by)
+	}
+}
+
+// Taker says whose count the quota with this label went by in a take: the subject's, or that of a member under the word per.
+func (t *Table) Taker(p *Plan, label string) (quota string, subject []byte, per string, member []byte) {
+	if label == undeclaredLabel && p.InlineLimit != "" {
+		return p.InlineLimit, p.subject, "", nil
+	}
+	if q := t.quotas[label]; q != nil && p.decisionLog != nil {
+		if at, found := p.decisionLog.by.find(q.per); found {
+			return label, p.subject, q.per, p.decisionLog.by[at].value
+		}
+	}
+	return label, p.subject, "", nil
 }

@@ -11,24 +11,49 @@ import (
 // Hash stands for all that gives stored data its meaning, on which the sidecars of one Redis must agree.
 // It goes by what the settings come to, and not by how they were written.
 func (t *Table) Hash() string {
-	var terms strings.Builder
-	add := func(line string) { terms.WriteString(line + "\n") }
-	for _, family := range t.layout.families {
-		add(family.shape.text)
+	var all strings.Builder
+	t.eachEntry(func(_, terms string) { all.WriteString(terms + "\n") })
+	if len(t.customTerms) == 0 {
+		all.WriteString("\n") // As in every release.
 	}
-	add(fmt.Sprint("holds ", t.locks.MaxTTL, t.locks.Replicas, " receipts ", t.receiptTTL))
-	for _, name := range t.quotaNames {
-		add(t.quotas[name].terms())
+	return shortHash(all.String())
+}
+
+// Entries has a hash for each entry of the config that Hash covers. A quota's limit and window follow, after a space.
+func (t *Table) Entries() map[string]string {
+	entries := map[string]string{}
+	t.eachEntry(func(name, terms string) { entries[name] = shortHash(terms) })
+	for name, q := range t.quotas {
+		if entry := "quotas." + name; entries[entry] != "" && q.parts == nil && q.algorithm != balance {
+			entries[entry] += fmt.Sprintf(" %d per %s", q.limit, q.window)
+		}
 	}
-	for _, b := range t.boards {
-		add(b.terms())
-	}
-	for _, semaphore := range t.semaphores {
-		add(fmt.Sprintf("semaphore %q %d", semaphore.Match, *semaphore.Max))
-	}
-	add(strings.Join(slices.Sorted(slices.Values(t.customTerms)), "\n"))
-	hash := fingerprint([]byte(terms.String()))
+	return entries
+}
+
+func shortHash(terms string) string {
+	hash := fingerprint([]byte(terms))
 	return string(hash[:12])
+}
+
+// eachEntry names boards and semaphores by their place, since a pattern may be an id.
+func (t *Table) eachEntry(add func(name, terms string)) {
+	for _, family := range t.layout.families {
+		add("keys.layout."+family.kind, family.shape.text)
+	}
+	add("locks or receipts", fmt.Sprint("holds ", t.locks.MaxTTL, t.locks.Replicas, " receipts ", t.receiptTTL))
+	for _, name := range t.quotaNames {
+		add("quotas."+name, t.quotas[name].terms())
+	}
+	for i, b := range t.boards {
+		add(fmt.Sprintf("boards[%d]", i), b.terms())
+	}
+	for i, semaphore := range t.semaphores {
+		add(fmt.Sprintf("semaphores[%d]", i), fmt.Sprintf("semaphore %q %d", semaphore.Match, *semaphore.Max))
+	}
+	for _, terms := range slices.Sorted(slices.Values(t.customTerms)) {
+		add("commands."+strings.Fields(terms)[1], terms)
+	}
 }
 
 func (q *quota) terms() string {

@@ -26,6 +26,7 @@ func (p quotaPlanner) repeatSpin(plan *Plan, player []byte) bool {
 		return false
 	}
 	*plan = last.plan
+	plan.subject = player
 	if last.withID {
 		p.rest = p.rest[len(words):]
 		p.receiptKeys(player, p.word("ID"))
@@ -171,6 +172,7 @@ func (p quotaPlanner) readerOf(plan *Plan, r *quotaRequest) reportReader {
 // admitTake returns the quotas that a take is to charge.
 func (p quotaPlanner) admitTake(r *quotaRequest, plan *Plan) []quota {
 	p.checkKeep(r)
+	plan.noteTaker(r)
 	quotas := p.reach(r)
 	p.applyTerms(r, quotas, plan)
 	p.applyAnchor(r, quotas)

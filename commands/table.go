@@ -61,6 +61,8 @@ type Plan struct {
 	Fallback *Fallback
 
 	decisionLog *decisionLog
+	// subject is that of a take.
+	subject []byte
 	// mayWarn is set if a warning may come before the script's result.
 	mayWarn bool
 	// read writes the client's reply from a reply of Redis that is not an error. nil relays it.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,9 +15,9 @@ import (
 
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/config"
-	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/internal/version"
 	"github.com/atomgate/atomgate/proxy/internal/admin"
+	"github.com/atomgate/atomgate/proxy/internal/admin/status"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/cursors"
@@ -92,7 +93,7 @@ func Start(cfg *config.Config, log *slog.Logger) (*Server, error) {
 
 	// Health checks must not wait for a Redis that hangs.
 	if s.adminPort != nil {
-		s.serveAdmin()
+		s.serveAdmin(settings)
 	}
 	s.services.Upstream.Start(commands.Natives(), strings.Replace(cfg.Keys.Layout.Spins, "<id>", "atomgate", 1))
 	s.tasks.Go(func() { room.Listen(s.services.Draining) })
@@ -138,14 +139,18 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 	s.services.Expired, s.expire = context.WithCancel(context.Background())
 }
 
-func (s *Server) serveAdmin() {
+func (s *Server) serveAdmin(settings *settings) {
+	page := status.New(status.Sidecar{
+		Services: &s.services, Listen: s.Addr(), Trying: slices.Concat(settings.target.Seeds, settings.cfg.Upstream.Sentinel.Addrs),
+		Ready: s.ready, Refused: s.refused, Clients: s.clients.count,
+	})
+	// It may be waiting for a Redis that hangs, which only closing the upstream ends.
+	s.services.Upstream.Go(func() { page.Run(s.services.Expired) })
 	s.admin = &http.Server{
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		Handler: admin.Handler(admin.Sidecar{
-			Config: func() *config.Config { return s.snapshot.Load().Config }, Ready: s.ready, Refused: s.refused, Clients: s.clients.count,
-			Upstream: s.services.Upstream, Metrics: s.services.Metrics, Budget: s.services.Budget,
-			Findings: func() []finding.Finding { return s.snapshot.Load().Rules.Review(s.services.Report.Findings()) },
-			Fleet:    s.services.Fleet, Keys: s.services.Keys, Shortfalls: s.services.Upstream.Shortfalls,
+			Config: func() *config.Config { return s.snapshot.Load().Config }, Ready: s.ready,
+			Metrics: s.services.Metrics, Page: page, Shortfalls: s.services.Upstream.Shortfalls,
 		}),
 	}
 	s.tasks.Go(func() {

@@ -60,7 +60,9 @@ func (s *Server) apply(settings *settings) {
 
 func (s *Server) fleetSetup() fleet.Setup {
 	snapshot := s.snapshot.Load()
-	setup := fleet.Setup{Version: version.String(), Hash: snapshot.Hash, Mode: "enforce"}
+	setup := fleet.Setup{Entries: snapshot.Table.Entries, Member: fleet.Member{
+		Version: version.String(), Hash: snapshot.Hash, Mode: "enforce", Listen: s.Addr(), Admin: s.AdminAddr(), Refused: s.refused() != nil,
+	}}
 	if snapshot.Config.Auditing() {
 		setup.Mode = "audit"
 	}

@@ -104,12 +104,6 @@ func withoutToken(words string) string {
 	return words[:strings.LastIndexAny(words[:first+1+capital], separators)+1]
 }
 
-// secret matches what is long enough to be one.
-var secret = regexp.MustCompile(`[A-Za-z0-9+=]{16,}|[A-Za-z0-9+=_-]{22,}`)
-
-// Mask leaves text readable, but for what may be a session's id or a token.
-func Mask(text string) string { return secret.ReplaceAllString(text, "…") }
-
 func isHex(word string) bool { return strings.Trim(word, "abcdefABCDEF") == "" }
 
 // isWord tells what a programmer wrote from what a program made up.

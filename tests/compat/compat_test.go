@@ -30,6 +30,8 @@ var releases = []struct {
 var meant = []string{
 	"commands.Attempt.Due",
 	"commands.Attempt.Partial",
+	"commands.Table.Entries",
+	"commands.Table.Taker",
 	"config.Config.ReusePort",
 	"config.Config.ShardPorts",
 	"config.Limits.DrainDelay",

@@ -3,31 +3,22 @@ package admin
 
 import (
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/atomgate/atomgate/config"
-	"github.com/atomgate/atomgate/internal/finding"
-	"github.com/atomgate/atomgate/proxy/internal/budget"
-	"github.com/atomgate/atomgate/proxy/internal/fleet"
-	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
-	"github.com/atomgate/atomgate/proxy/internal/upstream"
 )
 
 // Sidecar is what the routes report on.
 type Sidecar struct {
-	Config   func() *config.Config
-	Ready    func() error
-	Refused  func() error
-	Clients  func() int
-	Upstream *upstream.Upstream
-	Metrics  *metrics.Metrics
-	Budget   *budget.Budget
-	Findings func() []finding.Finding
-	Fleet    *fleet.Fleet
-	Keys     *keys.Watch
+	Config  func() *config.Config
+	Ready   func() error
+	Metrics *metrics.Metrics
+	Page    http.Handler
 
 	// Shortfalls words what a sidecar that is ready cannot serve.
 	Shortfalls func() []string
@@ -48,6 +39,21 @@ func Handler(s Sidecar) http.Handler {
 			_, _ = fmt.Fprintln(w, "warning:", shortfall)
 		}
 	})
-	mux.Handle("GET /{$}", newStatusPage(s))
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+		if !shows(s.Config(), r) {
+			http.Error(w, "The status page is off here. It shows ids; status_page: true in the config turns it on.", http.StatusNotFound)
+			return
+		}
+		s.Page.ServeHTTP(w, r)
+	})
 	return mux
+}
+
+// shows reports whether the page, which shows ids, may be served. By default the request must also
+// name a loopback host, or a web page could read it through a name that it points at 127.0.0.1.
+func shows(cfg *config.Config, r *http.Request) bool {
+	if cfg.StatusPage != nil {
+		return *cfg.StatusPage
+	}
+	return config.IsLocal(cfg.Admin) && config.IsLocal(net.JoinHostPort((&url.URL{Host: r.Host}).Hostname(), "80"))
 }

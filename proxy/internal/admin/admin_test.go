@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
-	"time"
 
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
@@ -44,35 +43,6 @@ func TestOffLoopbackOnlyMetricsAndHealthAreServed(t *testing.T) {
 		response := httptest.NewRecorder()
 		if handler.ServeHTTP(response, request("localhost", path)); response.Code != want {
 			t.Errorf("%s: status %d, want %d", path, response.Code, want)
-		}
-	}
-}
-
-func TestRatesCoverTheTimeSinceAnEarlierView(t *testing.T) {
-	m := metrics.New("test")
-	page := newStatusPage(Sidecar{Metrics: m})
-	for _, view := range []struct {
-		at    time.Duration
-		calls int
-		rate  float64
-	}{
-		{10 * time.Second, 1000, 100},
-		{15 * time.Second, 50, 10},
-		{16 * time.Second, 70, 20}, // Too soon after the last view to be a span of its own.
-		{25 * time.Second, 0, 7},
-		{30 * time.Second, 0, 0},
-	} {
-		m.Command("GET").Observe(0, time.Millisecond, view.calls)
-		if rows, _ := page.commands(page.started.Add(view.at)); rows[0].Rate != view.rate || rows[0].Mean != time.Millisecond {
-			t.Errorf("at %v: %+v, want the rate %v", view.at, rows[0], view.rate)
-		}
-	}
-}
-
-func TestCountsAreGrouped(t *testing.T) {
-	for digits, want := range map[string]string{"0": "0", "999": "999", "1000": "1,000", "123456789": "123,456,789"} {
-		if got := grouped(digits); got != want {
-			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

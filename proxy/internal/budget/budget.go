@@ -34,8 +34,9 @@ type Script struct {
 	Name   string
 	Origin Origin
 	// Owner is the client that first sent it.
-	Owner string
-	text  atomic.Pointer[text]
+	Owner  string
+	text   atomic.Pointer[text]
+	latest atomic.Pointer[Overrun]
 
 	ownLimit                      atomic.Int64
 	calls, total, worst, overruns atomic.Int64
@@ -44,6 +45,15 @@ type Script struct {
 
 	mu     sync.Mutex
 	byUser map[string]*record
+}
+
+// Sender is a client. Who is as in a finding, and Label has its whole name and its address.
+type Sender struct{ User, Who, Label string }
+
+// Overrun is a call that took longer than its budget.
+type Overrun struct {
+	Sender
+	At time.Time
 }
 
 // record is one user's standing with one script.
@@ -170,13 +180,14 @@ func (b *Budget) Believes(s *Script, took time.Duration, doubtful bool) bool {
 // Judge records how long one script call held Redis, and reports whether it
 // overran. Only overruns in a row punish, since a single reading can be unlucky.
 // Redis runs one script at a time, so overruns that overlap were held up by one cause, such as a pause, and are one strike.
-func (b *Budget) Judge(s *Script, user string, span Span) (overran bool) {
-	took := span.Took
+func (b *Budget) Judge(s *Script, by Sender, span Span) (overran bool) {
+	user, took := by.User, span.Took
 	for worst := s.worst.Load(); int64(took) > worst && !s.worst.CompareAndSwap(worst, int64(took)); {
 		worst = s.worst.Load()
 	}
 	if overran = took > b.Limit(s); overran {
 		s.overruns.Add(1)
+		s.latest.Store(&Overrun{by, time.Now()})
 	}
 	if !b.quarantines(s) {
 		return overran

@@ -39,6 +39,8 @@ type Summary struct {
 	Mean, Worst, Limit time.Duration
 	// State is "ok", or "quarantined" while that holds for any user.
 	State string
+	// Latest is nil without overruns. It stays with this sidecar.
+	Latest *Overrun `json:"-"`
 }
 
 // Summaries lists the scripts that have run, the worst first.
@@ -50,7 +52,7 @@ func (b *Budget) Summaries() []Summary {
 		for _, s := range scripts {
 			if calls := s.calls.Load(); calls > 0 {
 				all = append(all, Summary{
-					Name: s.Name, Origin: s.Origin, Owner: s.Owner, FirstLine: cmp.Or(s.text.Load(), &text{}).firstLine,
+					Name: s.Name, Origin: s.Origin, Owner: s.answerable(), Latest: s.latest.Load(), FirstLine: cmp.Or(s.text.Load(), &text{}).firstLine,
 					Calls: calls, Overruns: s.overruns.Load(), State: b.state(s),
 					Mean: time.Duration(s.total.Load() / calls), Worst: time.Duration(s.worst.Load()), Limit: b.Limit(s),
 				})
@@ -58,6 +60,14 @@ func (b *Budget) Summaries() []Summary {
 		}
 	}
 	return Merge(all)
+}
+
+// answerable is who last overran with a client's script, or else who first sent it.
+func (s *Script) answerable() string {
+	if latest := s.latest.Load(); latest != nil && s.Origin == Client {
+		return latest.Who
+	}
+	return s.Owner
 }
 
 // Merge joins the summaries of each script, and puts the worst first.
@@ -71,6 +81,9 @@ func Merge(all []Summary) (merged []Summary) {
 			continue
 		}
 		sum := &merged[at]
+		if s.Overruns > sum.Overruns {
+			sum.Owner = s.Owner
+		}
 		share := float64(s.Calls) / float64(max(sum.Calls+s.Calls, 1))
 		sum.Mean += time.Duration(float64(s.Mean-sum.Mean) * share)
 		sum.Calls += s.Calls

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/keys"
@@ -32,18 +33,42 @@ func (c *Conn) NoteUnsupported(command, remedy string) {
 	}
 }
 
-func (c *Conn) sampleOf(r *gate.Request, key []byte, amount int) keys.Sample {
+// Label names the client to an operator: by its user, name or library, and its address.
+func (c *Conn) Label() string {
 	if c.label == "" {
 		c.label = strings.TrimSpace(cmp.Or(c.Identity.User, c.Identity.Name, c.Identity.LibName) + " " + c.Wire.RemoteAddr().String())
 	}
-	return keys.Sample{Key: key, Command: r.Entry.Name, Client: c.label, Amount: int64(amount), At: c.Scratch.Began}
+	return c.label
+}
+
+func (c *Conn) sampleOf(r *gate.Request, name []byte, amount int) keys.Sample {
+	return keys.Sample{Name: name, Use: keys.Use{Command: r.Entry.Name, Client: c.Label()}, Amount: int64(amount), At: c.Scratch.Began}
 }
 
 // SampleHot counts one request for all of its batch.
 func (c *Conn) SampleHot(r *gate.Request, batch int) {
 	if all := r.Plan.Keys; len(all) > 0 && r.Entry.Rules&policy.Channels == 0 {
-		c.Services.Keys.Hot(c.sampleOf(r, all[rand.IntN(len(all))], batch))
+		c.Services.Keys.Hot.Count(c.sampleOf(r, all[rand.IntN(len(all))], batch))
 	}
+}
+
+// noteDecision counts a denial against whoever was denied.
+func (c *Conn) noteDecision(r *gate.Request, d commands.Decision) {
+	if d.Quota == "" || (d.Outcome != commands.Denied && d.Outcome != commands.ShadowDenied) {
+		return
+	}
+	quota, subject, per, member := c.Snapshot.Table.Taker(&r.Plan, d.Quota)
+	sample := c.sampleOf(r, subject, 1)
+	sample.Scope = keys.Scope{Of: quota, Per: per, Shadow: d.Outcome == commands.ShadowDenied}
+	sample.Member = member
+	c.Services.Keys.Denied.Count(sample)
+}
+
+// NoteWait counts an acquire that has to wait, until end is called.
+func (c *Conn) NoteWait(r *gate.Request) (end func()) {
+	sample := c.sampleOf(r, r.Args[1], 1)
+	sample.Scope = keys.Scope{Of: r.Entry.Command.Group, DB: c.Identity.Mode.DB}
+	return c.Services.Keys.Waited.Begin(sample)
 }
 
 // observe records what an ordinary command shows of its client. size is the larger of its request and its reply.
@@ -54,7 +79,7 @@ func (c *Conn) observe(r *gate.Request, size int, waited time.Duration) {
 		took = 0
 	}
 	if size >= keys.LeastBig && len(r.Plan.Keys) > 0 {
-		c.Services.Keys.Big(c.sampleOf(r, r.Plan.Keys[0], size))
+		c.Services.Keys.Big.Note(c.sampleOf(r, r.Plan.Keys[0], size))
 	}
 	if took > time.Duration(c.Snapshot.Config.Budget.Limit) {
 		c.rules.NoteSlow(c.useOf(r))

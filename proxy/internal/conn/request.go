@@ -6,9 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
+	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/meter"
@@ -174,7 +176,14 @@ func (c *Conn) passOn(large *upstream.LargeReply) (size int) {
 
 // Reply writes the reply of a request whose call is done and held whole.
 func (c *Conn) Reply(r *gate.Request) {
-	c.Scratch.Meter.Outcome(&r.Plan, r.Plan.Reply(&c.Out.Writer))
+	outcome := r.Plan.Reply(&c.Out.Writer)
+	c.Scratch.Meter.Outcome(&r.Plan, outcome)
+	if outcome == commands.Denied {
+		c.noteDecision(r, commands.Decision{Quota: r.Plan.Quota, Outcome: outcome})
+	}
+	for _, decision := range r.Plan.Decisions() {
+		c.noteDecision(r, decision)
+	}
 	if warning := r.Plan.Warning; warning != nil {
 		c.rules.Warn(warning.Rule, c.useOf(r), warning.Fix)
 	}
@@ -182,5 +191,5 @@ func (c *Conn) Reply(r *gate.Request) {
 
 // Origin names the connection to the meter.
 func (c *Conn) Origin() meter.Origin {
-	return meter.Origin{User: c.Identity.User, Name: c.Identity.Name, Conn: c.Wire}
+	return meter.Origin{Sender: budget.Sender{User: c.Identity.User, Who: c.client.Who, Label: c.Label()}, Name: c.Identity.Name, Conn: c.Wire}
 }

@@ -37,6 +37,10 @@ type Member struct {
 	Version string `json:"version"`
 	Hash    string `json:"config_hash"`
 	Mode    string `json:"mode"`
+	// A sidecar of an earlier release leaves these out. Refused is set while it has a config that it could not load.
+	Listen  string `json:"listen,omitempty"`
+	Admin   string `json:"admin,omitempty"`
+	Refused bool   `json:"config_refused,omitempty"`
 	// Age is the time since its last summary.
 	Age time.Duration `json:"-"`
 }
@@ -44,8 +48,11 @@ type Member struct {
 // Setup is what the settings in force say of this sidecar.
 type Setup struct {
 	// Key names a part of the fleet's data. It is nil outside a fleet.
-	Key                 func(part string) string
-	Version, Hash, Mode string
+	Key func(part string) string
+	// Member lacks only its ID.
+	Member
+	// Entries gives the parts of the config that Hash stands for.
+	Entries func() map[string]string
 }
 
 // Sources are what a Fleet works with.

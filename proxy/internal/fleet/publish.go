@@ -18,6 +18,7 @@ const (
 	countsPart  = "counts"
 	lastPart    = "last"
 	scriptsPart = "scripts:"
+	configPart  = "config:"
 )
 
 type presence bool
@@ -52,10 +53,11 @@ func (f *Fleet) publish(ctx context.Context, stays presence) error {
 }
 
 func announce(ctx context.Context, f *Fleet, client *redis.Client, s Setup, now time.Time, stays presence) error {
-	entry, _ := json.Marshal(Member{ID: f.ID, Version: s.Version, Hash: s.Hash, Mode: s.Mode})
-	summaries := f.Budget.Summaries()
-	scripts, _ := json.Marshal(summaries[:min(len(summaries), maxScripts)])
+	s.ID = f.ID
+	entry, _ := json.Marshal(s.Member)
+	scripts, config := f.sharedScripts(), s.Key(configPart+s.Hash)
 	var wasListed *redis.IntCmd
+	var hasConfig *redis.BoolCmd
 	_, err := client.TxPipelined(ctx, func(tx redis.Pipeliner) error {
 		wasListed = tx.ZRem(ctx, f.members, f.listed)
 		tx.ZRemRangeByScore(ctx, f.members, "-inf", millis(now.Add(-memberLife)))
@@ -64,14 +66,30 @@ func announce(ctx context.Context, f *Fleet, client *redis.Client, s Setup, now 
 		}
 		tx.ZAdd(ctx, f.members, redis.Z{Score: float64(now.UnixMilli()), Member: entry})
 		tx.Expire(ctx, f.members, memberLife)
+		hasConfig = tx.Expire(ctx, config, memberLife)
 		return tx.Set(ctx, s.Key(scriptsPart+f.ID), scripts, memberLife).Err()
 	})
-	if err == nil {
-		// What has removed the entry, such as a FLUSHDB, may have removed the findings too.
-		f.unsure = f.unsure || wasListed.Val() == 0
-		f.listed = string(entry)
+	if err != nil {
+		return err
 	}
-	return err
+	// What has removed the entry, such as a FLUSHDB, may have removed the findings too.
+	f.unsure = f.unsure || wasListed.Val() == 0
+	f.listed = string(entry)
+	if stays == leaving || hasConfig.Val() {
+		return nil
+	}
+	entries, _ := json.Marshal(s.Entries())
+	return client.Set(ctx, config, entries, memberLife).Err()
+}
+
+func (f *Fleet) sharedScripts() []byte {
+	summaries := f.Budget.Summaries()
+	summaries = summaries[:min(len(summaries), maxScripts)]
+	for i := range summaries {
+		summaries[i].FirstLine = finding.LuaShape(summaries[i].FirstLine)
+	}
+	text, _ := json.Marshal(summaries)
+	return text
 }
 
 // addFindings adds what is new since the last time. After a failure a count is not added again, since it may

@@ -76,22 +76,27 @@ func (f *Fleet) Members(ctx context.Context) (members []Member, err error) {
 	return members, err
 }
 
-// Findings lists those of all sidecars, also of ones that have ended.
-func (f *Fleet) Findings(ctx context.Context) ([]finding.Finding, error) {
+func (v view) findings() ([]finding.Finding, error) {
+	counts, countsErr := v.entries(countsPart)
+	last, lastErr := v.entries(lastPart)
 	var all []finding.Finding
-	err := read(ctx, f, func(v view) error {
-		counts, countsErr := v.entries(countsPart)
-		last, lastErr := v.entries(lastPart)
-		for entry, count := range counts {
-			var found finding.Finding
-			if age := v.since(last[entry]); json.Unmarshal([]byte(entry), &found) == nil && age < findingLife {
-				found.Count, found.Age = int64(count), int64(age.Seconds())
-				all = append(all, found)
-			}
+	for entry, count := range counts {
+		var found finding.Finding
+		if age := v.since(last[entry]); json.Unmarshal([]byte(entry), &found) == nil && age < findingLife {
+			found.Count, found.Age = int64(count), int64(age.Seconds())
+			all = append(all, found)
 		}
-		return cmp.Or(countsErr, lastErr)
+	}
+	return finding.Merge(all), cmp.Or(countsErr, lastErr)
+}
+
+// Findings lists those of all sidecars, also of ones that have ended.
+func (f *Fleet) Findings(ctx context.Context) (findings []finding.Finding, err error) {
+	err = read(ctx, f, func(v view) (err error) {
+		findings, err = v.findings()
+		return err
 	})
-	return finding.Merge(all), err
+	return findings, err
 }
 
 // Scripts lists the worst of each member's scripts.

@@ -1,146 +1,98 @@
-// Package keys finds the hottest and the biggest keys among those that pass, in fixed memory.
+// Package keys finds, in fixed memory, the keys that are hottest and biggest, the subjects that are denied most, and the holds that are waited for most.
 package keys
 
 import (
 	"cmp"
 	"hash/maphash"
 	"slices"
-	"sync"
 	"time"
 )
 
 const (
-	// LeastBig is the size of a request or reply from which Big is worth calling.
-	LeastBig = 8 << 10
-	// A hot key's count halves in this time, and a big key is forgotten after that.
-	halfLife, bigLife = time.Minute, time.Hour
 	// Listed bounds a list.
 	Listed      = 50
 	maxKeyBytes = 256
 )
 
-// Key is one line of a list.
-type Key struct {
-	// Name is cut to 256 bytes. Command and Client are those of its latest sample, or of its biggest.
-	Name, Command, Client string
-	// Amount is a count of uses, or a size in bytes.
-	Amount int64
+// Watch holds the lists. The zero Watch is ready.
+type Watch struct {
+	Hot, Denied Ranking
+	Big         Sizes
+	Waited      Waits
 }
 
-// Sample is one use of a key.
+// Scope tells apart the things that have one name. It is zero for a key.
+type Scope struct {
+	// Of is a subject's quota, or the kind of a hold.
+	Of string
+	// Per is the word that the quota counts by, if any.
+	Per    string
+	Shadow bool
+	// DB is the database of a hold.
+	DB int
+}
+
+// Use is who sent what. Client is a name, if there is one, a space and an address.
+type Use struct{ Command, Client string }
+
+// Key is one line of a list.
+type Key struct {
+	// Name and Member, the value of Per, are cut to 256 bytes.
+	Name, Member string
+	Scope
+	// Use is the commonest, or that of the biggest size.
+	Use
+	// Amount is a count, or a size in bytes.
+	Amount int64
+	// Waiting is how many wait for a hold now, and Since when there have been any.
+	Waiting int64
+	Since   time.Time
+}
+
+// Sample is one use of a key, a subject or a hold.
 type Sample struct {
-	Key             []byte
-	Command, Client string
+	Name, Member []byte
+	Scope
+	Use
 	// Amount is how many uses it stands for, or its size.
 	Amount int64
 	At     time.Time
 }
 
-type slot struct {
-	hash            uint64
-	name            []byte
-	command, client string
-	amount          int64
-	at              time.Time
-}
-
-func (s *slot) fill(hash uint64, from Sample) {
-	name := append(s.name[:0], from.Key[:min(len(from.Key), maxKeyBytes)]...)
-	*s = slot{hash, name, from.Command, from.Client, from.Amount, from.At}
-}
-
-// cool applies the half-lives that have passed.
-func (s *slot) cool(now time.Time) {
-	if halves := now.Sub(s.at) / halfLife; halves > 0 {
-		s.amount >>= min(halves, 63)
-		s.at = now
-	}
-}
-
-// Watch holds both lists. The zero Watch is ready.
-type Watch struct {
-	mu  sync.Mutex
-	hot [1024]slot
-	big [Listed]slot
-}
-
 var seed = maphash.MakeSeed()
 
-// Hot counts a use. The keys that share a slot cancel each other out, so one that has most of its uses keeps it, with a count that is never too high.
-func (w *Watch) Hot(sample Sample) {
-	hash := maphash.Bytes(seed, sample.Key)
-	// A sample that would have to wait is not worth that.
-	if !w.mu.TryLock() {
-		return
+func (s *Sample) hash() uint64 {
+	hash := maphash.Bytes(seed, s.Name)
+	if s.Of != "" {
+		hash += 3*maphash.Bytes(seed, s.Member) + 5*maphash.Comparable(seed, s.Scope)
 	}
-	defer w.mu.Unlock()
-	s := &w.hot[hash%uint64(len(w.hot))]
-	s.cool(sample.At)
-	switch {
-	case s.hash == hash:
-		s.amount += sample.Amount
-		s.command, s.client = sample.Command, sample.Client
-	case s.amount >= sample.Amount:
-		s.amount -= sample.Amount
-	default:
-		sample.Amount -= s.amount
-		s.fill(hash, sample)
-	}
+	return hash
 }
 
-// Big notes a size.
-func (w *Watch) Big(sample Sample) {
-	hash := maphash.Bytes(seed, sample.Key)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.forgetOld(sample.At)
-	least := &w.big[0]
-	for i := range w.big {
-		if s := &w.big[i]; s.hash == hash {
-			least = s
-			break
-		} else if s.amount < least.amount {
-			least = s
-		}
-	}
-	if sample.Amount >= least.amount {
-		least.fill(hash, sample)
-	}
+// entry is what a list keeps of one thing. It reuses its buffers for the next.
+type entry struct {
+	hash         uint64
+	name, member []byte
+	scope        Scope
+	amount       int64
+	at           time.Time
 }
 
-func (w *Watch) forgetOld(now time.Time) {
-	oldest := now.Add(-bigLife)
-	for i := range w.big {
-		if w.big[i].at.Before(oldest) {
-			w.big[i].amount = 0
-		}
-	}
+func (e *entry) fill(hash uint64, from *Sample) {
+	name := append(e.name[:0], from.Name[:min(len(from.Name), maxKeyBytes)]...)
+	member := append(e.member[:0], from.Member[:min(len(from.Member), maxKeyBytes)]...)
+	*e = entry{hash, name, member, from.Scope, from.Amount, from.At}
 }
 
-// Hottest lists the keys that are used most.
-func (w *Watch) Hottest(now time.Time) []Key {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for i := range w.hot {
-		w.hot[i].cool(now)
-	}
-	return list(w.hot[:])
+func (e *entry) key(by Use) Key {
+	return Key{Name: string(e.name), Member: string(e.member), Scope: e.scope, Use: by, Amount: e.amount}
 }
 
-// Biggest lists the keys of the largest requests and replies.
-func (w *Watch) Biggest(now time.Time) []Key {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.forgetOld(now)
-	return list(w.big[:])
-}
-
-func list(slots []slot) (all []Key) {
-	for _, s := range slots {
-		if s.amount > 0 {
-			all = append(all, Key{string(s.name), s.command, s.client, s.amount})
-		}
-	}
-	slices.SortFunc(all, func(a, b Key) int { return cmp.Or(cmp.Compare(b.Amount, a.Amount), cmp.Compare(a.Name, b.Name)) })
+// top returns the head of a list, in order.
+func top(all []Key) []Key {
+	slices.SortFunc(all, func(a, b Key) int {
+		return cmp.Or(cmp.Compare(b.Waiting, a.Waiting), cmp.Compare(b.Amount, a.Amount),
+			cmp.Compare(a.Name, b.Name), cmp.Compare(a.Of, b.Of), cmp.Compare(a.Member, b.Member))
+	})
 	return all[:min(len(all), Listed)]
 }

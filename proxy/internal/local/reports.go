@@ -117,24 +117,40 @@ func gateFleet(c *session.Session, _ *gate.Request) error {
 }
 
 func gateKeys(c *session.Session, r *gate.Request) error {
-	var listed []keys.Key
-	var amount string
-	switch {
-	case catalog.Is(r.Args[1], "HOT"):
-		listed, amount = c.Services.Keys.Hottest(time.Now()), "count"
-	case catalog.Is(r.Args[1], "BIG"):
-		listed, amount = c.Services.Keys.Biggest(time.Now()), "bytes"
+	watch, w, now := c.Services.Keys, &c.Out.Writer, time.Now()
+	switch list := r.Args[1]; {
+	case catalog.Is(list, "HOT"):
+		writeKeys(w, watch.Hot.List(now), "key", "count", 0, func(keys.Key) {})
+	case catalog.Is(list, "BIG"):
+		writeKeys(w, watch.Big.List(now), "key", "bytes", 0, func(keys.Key) {})
+	case catalog.Is(list, "DENIED"):
+		writeKeys(w, watch.Denied.List(now), "subject", "count", 4, func(key keys.Key) {
+			writeText(w, "quota", key.Of)
+			writeText(w, "per", key.Per)
+			writeText(w, "member", key.Member)
+			w.String("shadow")
+			w.Bool(key.Shadow)
+		})
+	case catalog.Is(list, "WAITED"):
+		writeKeys(w, watch.Waited.List(now), "name", "count", 2, func(key keys.Key) {
+			writeText(w, "kind", key.Of)
+			writeInt(w, "waiting", key.Waiting)
+		})
 	default:
-		return errs.Bad("the syntax is GATE.KEYS HOT or GATE.KEYS BIG")
+		return errs.Bad("the syntax is GATE.KEYS HOT|BIG|DENIED|WAITED")
 	}
-	w := &c.Out.Writer
+	return nil
+}
+
+// writeKeys writes the fields that all lists have, and so many more by writeMore.
+func writeKeys(w *resp.Writer, listed []keys.Key, name, amount string, more int, writeMore func(keys.Key)) {
 	w.Array(len(listed))
 	for _, key := range listed {
-		w.Map(4)
-		writeText(w, "key", key.Name)
+		w.Map(4 + more)
+		writeText(w, name, key.Name)
 		writeInt(w, amount, key.Amount)
 		writeText(w, "command", key.Command)
 		writeText(w, "client", key.Client)
+		writeMore(key)
 	}
-	return nil
 }

@@ -26,13 +26,17 @@ type Meter struct {
 
 // Origin is who sent a request.
 type Origin struct {
-	User, Name string
-	Conn       net.Conn
+	budget.Sender
+	Name string
+	Conn net.Conn
 }
 
 // Command records a command whose reply starts the given bytes.
 func (m *Meter) Command(e *registry.Entry, reply resp.Raw, took time.Duration) {
 	m.commands.add(e.Metrics, metrics.ResultOf(reply), took)
+	if reply.IsError() {
+		m.Metrics.Failures.Note(e.Metrics.Name(), reply)
+	}
 }
 
 // Outcome records what the reply of an own command came to.
@@ -58,7 +62,7 @@ func (m *Meter) Spend(r *gate.Request, timed *call.Call, by Origin) {
 	if !timed.Leads || !m.Budget.Believes(r.Script, timed.Took, timed.Doubtful) {
 		return
 	}
-	overran := m.Budget.Judge(r.Script, by.User, budget.Span{Took: timed.Took, Ended: timed.Ended})
+	overran := m.Budget.Judge(r.Script, by.Sender, budget.Span{Took: timed.Took, Ended: timed.Ended})
 	if overran {
 		m.Metrics.BudgetExceeded.WithLabelValues(series.Name()).Inc()
 	}

@@ -25,14 +25,14 @@ func (m *Meter) SpendTransaction(exec *registry.Entry, queued []gate.Request, wh
 	}
 	if whole.Transaction.Queued > 1 {
 		charged = &gate.Request{Command: wire.Command{Args: names}, Entry: exec, Script: m.Budget.Own(exec.Name, budget.Builtin, 0)}
-		m.spendShares(queued, whole, by.User)
+		m.spendShares(queued, whole, by.Sender)
 	}
 	m.Spend(charged, whole, by)
 }
 
 // spendShares divides a transaction's time among its scripts in proportion to their budgets, so that
 // MULTI is no way around a quarantine: all overrun if it took longer than their budgets together.
-func (m *Meter) spendShares(queued []gate.Request, whole *call.Call, user string) {
+func (m *Meter) spendShares(queued []gate.Request, whole *call.Call, by budget.Sender) {
 	calls := map[*budget.Script]int{}
 	var allowed float64
 	for i := range queued {
@@ -46,7 +46,7 @@ func (m *Meter) spendShares(queued []gate.Request, whole *call.Call, user string
 			share := time.Duration(float64(whole.Took) * float64(m.Budget.Limit(script)) / allowed)
 			script.Spend(share, n)
 			if m.Budget.Believes(script, share, whole.Doubtful) {
-				m.Budget.Judge(script, user, budget.Span{Took: share, Ended: whole.Ended})
+				m.Budget.Judge(script, by, budget.Span{Took: share, Ended: whole.Ended})
 			}
 		}
 	}

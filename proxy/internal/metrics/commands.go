@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -115,29 +114,6 @@ func (m *Metrics) Command(name string) *Command {
 		set.byName[name] = &Command{name: name}
 	}
 	return set.byName[name]
-}
-
-// Total is how often a command was answered, and how often with an error.
-type Total struct {
-	Name           string
-	Calls, Errors  uint64
-	TotalDurations time.Duration
-}
-
-// Totals lists the commands that have been used, by name.
-func (m *Metrics) Totals() []Total {
-	var totals []Total
-	m.commands.each(func(c *Command) {
-		total := Total{Name: c.name, TotalDurations: time.Duration(c.duration.micros.Load()) * time.Microsecond}
-		for i := int(failed); i < len(c.results); i++ {
-			total.Errors += c.results[i].Load()
-		}
-		if total.Calls = total.Errors + c.results[succeeded].Load(); total.Calls > 0 {
-			totals = append(totals, total)
-		}
-	})
-	slices.SortFunc(totals, func(a, b Total) int { return strings.Compare(a.Name, b.Name) })
-	return totals
 }
 
 func (s *commandSet) each(visit func(*Command)) {

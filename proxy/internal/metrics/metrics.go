@@ -36,6 +36,10 @@ type Metrics struct {
 	FleetErrors      prometheus.Counter
 	Users            Users
 
+	// Failures, and Pings of the masters, are only for the status page.
+	Failures Failures
+	Pings    Histogram
+
 	commands commandSet
 }
 

@@ -150,6 +150,9 @@ func (w *wait) tryInTurn(ctx context.Context, waiter *waiter) (last call.Call, g
 		case waiter.stay(result) && result.Left >= 0:
 			due = time.After(result.Left + time.Millisecond)
 		}
+		if first {
+			defer w.conn.NoteWait(w.request)()
+		}
 		select {
 		case <-waiter.wake:
 		case <-due:

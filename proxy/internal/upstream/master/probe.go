@@ -184,6 +184,7 @@ func (p *prober) ping() error {
 
 func (p *prober) noteLatency(took time.Duration) {
 	const remembered = 120
+	p.common.Metrics.Pings.Observe(took, 1)
 	p.latencies = append(p.latencies[max(len(p.latencies)-remembered, 0):], took)
 	p.leastLatency.Store(int64(slices.Min(p.latencies)))
 }
