@@ -39,7 +39,7 @@ func TestFleet(t *testing.T) {
 		}
 		testredis.Must(t, os.WriteFile(b.ConfigFile, []byte(patient+shop+"quotas: {api: {limit: 6, window: 1m}}\npolicy: {audit: true}"), 0o600))
 		testredis.Must(t, b.Reload())
-		if _, page := b.Get(t, "/"); hashes() != 2 || !strings.Contains(page, "Different configs in the fleet: 2") {
+		if _, page := b.Get(t, "/"); hashes() != 2 || !strings.Contains(page, "in quotas.api") {
 			t.Errorf("different limits went unnoticed in:\n%s", page)
 		}
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/keys"
@@ -31,6 +32,18 @@ func (c *Conn) NoteUnsupported(command, remedy string) {
 	if !c.Anonymous() { // A stranger must not fill the report.
 		c.rules.NoteUnsupported(&policy.Use{Command: command, Client: c.client}, remedy)
 	}
+}
+
+// logBreak says who has ended another's hold, or may have.
+func (c *Conn) logBreak(r *gate.Request) {
+	event := "a hold was broken"
+	if done := &r.Plan.Call; done.Outcome == call.Unknown {
+		event = "a hold may have been broken"
+	} else if done.Failed() || done.Reply.Int() != 1 {
+		return
+	}
+	c.Services.Log.Warn(event, "command", r.Entry.Name, "name", string(r.Args[1]), "fence", string(r.Args[2]), "db", c.Identity.Mode.DB,
+		"user", c.Identity.User, "client", c.Wire.RemoteAddr(), "client_name", c.Identity.Name)
 }
 
 // Label names the client to an operator: by its user, name or library, and its address.

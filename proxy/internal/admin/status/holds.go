@@ -4,7 +4,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/atomgate/atomgate/proxy/internal/holds"
 	"github.com/atomgate/atomgate/proxy/internal/keys"
+)
+
+const (
+	// described bounds the holds whose holders one view asks for, and holdersShown the holders of each.
+	described    = 12
+	holdersShown = 3
 )
 
 type hold struct {
@@ -12,40 +19,41 @@ type hold struct {
 	keys.Scope
 }
 
-type holder struct {
-	Fence     int64
-	Owner     string
-	Held, TTL time.Duration
+// readHolders leaves out a hold that cannot be read, as on a shard that is down.
+func (p *Page) readHolders(ctx context.Context) (map[hold]holds.Hold, error) {
+	waited := p.Keys.Waited.List(time.Now())
+	found := map[hold]holds.Hold{}
+	for _, key := range waited[:min(len(waited), described)] {
+		if ctx.Err() != nil {
+			break
+		}
+		if now, err := holds.Describe(p.Upstream, p.Current().Table, key.DB, key.Of, key.Name); err == nil {
+			found[hold{key.Name, key.Scope}] = now
+		}
+	}
+	return found, nil
 }
-
-type holding struct {
-	Holders []holder
-	Waiting int64
-}
-
-func (p *Page) readHolders(context.Context) (map[hold]holding, error) { return nil, nil }
 
 type holdRow struct {
 	keys.Key
-	// Now is nil if Redis has not said.
-	Now *holding
+	// Now is nil unless Redis has just said.
+	Now *holds.Hold
 }
 
-type holdsView struct {
-	table[holdRow]
-	Problem error
-}
-
-func newHoldsView(waited []keys.Key, holders reading[map[hold]holding], whole expanded) holdsView {
-	var rows []holdRow
+func holdRows(waited []keys.Key, read reading[map[hold]holds.Hold]) (rows []holdRow) {
 	for _, key := range waited {
 		row := holdRow{Key: key}
-		if now, known := holders.Value[hold{key.Name, key.Scope}]; known && holders.Problem == nil {
+		if now, known := read.Value[hold{key.Name, key.Scope}]; known && read.Problem == nil {
 			row.Now = &now
 		}
 		rows = append(rows, row)
 	}
-	return holdsView{newTable("holds", rows, fewRows, whole), holders.Problem}
+	return rows
+}
+
+// Holders are the oldest.
+func (h holdRow) Holders() table[holds.Holder] {
+	return newTable("holders", h.Now.Holders, holdersShown, "")
 }
 
 // heldBy is a sentence about the oldest holder, or "".
@@ -53,5 +61,12 @@ func (h holdRow) heldBy() string {
 	if h.Now == nil || len(h.Now.Holders) == 0 {
 		return ""
 	}
-	return ""
+	switch oldest := h.Now.Holders[0]; {
+	case oldest.Fence == 0:
+		return " Other code has set its key."
+	case oldest.Owner == "":
+		return " It has been held for " + span(oldest.Held) + "."
+	default:
+		return " It has been held by " + typed(oldest.Owner) + " for " + span(oldest.Held) + "."
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/admin/history"
 	"github.com/atomgate/atomgate/proxy/internal/conn"
 	"github.com/atomgate/atomgate/proxy/internal/fleet"
+	"github.com/atomgate/atomgate/proxy/internal/holds"
 )
 
 var (
@@ -52,7 +53,7 @@ type Page struct {
 	// Each has its own goroutine, so that a shard that hangs hides only what is on it.
 	fleet   *reader[fleet.Overview]
 	memory  *reader[map[string]memory]
-	holders *reader[map[hold]holding]
+	holders *reader[map[hold]holds.Hold]
 }
 
 // New returns a page whose Run must be running.

@@ -35,7 +35,7 @@ type view struct {
 	Redis    redisView
 	Quotas   table[quotaRow]
 	Denied   table[keys.Key]
-	Holds    holdsView
+	Holds    table[holdRow]
 	Findings findingsView
 	// Fleet is nil outside one.
 	Fleet    *fleetView
@@ -81,7 +81,7 @@ func (p *Page) gather(ctx context.Context, whole expanded) *view {
 		Redis:    newRedisView(p.Upstream.Facts(), p.Upstream.Masters(), memories),
 		Quotas:   newTable("quotas", quotaRows(cfg.Quotas, snapshot.Table.Entries(), past), fewRows, whole),
 		Denied:   newTable("denied", p.Keys.Denied.List(now), fewRows, whole),
-		Holds:    newHoldsView(p.Keys.Waited.List(now), holders, whole),
+		Holds:    newTable("holds", holdRows(p.Keys.Waited.List(now), holders), fewRows, whole),
 		Hot:      newTable("hot", p.Keys.Hot.List(now), fewRows, whole),
 		Big:      newTable("big", p.Keys.Big.List(now), fewRows, whole),
 		Scripts:  newTable("scripts", scriptRows(p.Budget.Summaries(), now), fewRows, whole),
