@@ -49,6 +49,17 @@ func panels(t *testing.T) (queries []string) {
 	return queries
 }
 
+func TestEveryAlertIsOnTheOnCallPage(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../../docs/on-call.md")
+	testredis.Must(t, err)
+	for name := range alerts(t) {
+		if !strings.Contains(string(page), "| `"+name+"` |") {
+			t.Errorf("docs/on-call.md has no row for %s", name)
+		}
+	}
+}
+
 func TestPromtool(t *testing.T) {
 	t.Parallel()
 	promtool, dir := testgate.NeedTool(t, "promtool"), filepath.Join(root, "deploy/prometheus")
