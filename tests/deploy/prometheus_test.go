@@ -51,10 +51,9 @@ func panels(t *testing.T) (queries []string) {
 
 func TestEveryAlertIsOnTheOnCallPage(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/on-call.md")
-	testredis.Must(t, err)
+	page := read(t, "docs/on-call.md")
 	for name := range alerts(t) {
-		if !strings.Contains(string(page), "| `"+name+"` |") {
+		if !strings.Contains(page, "| `"+name+"` |") {
 			t.Errorf("docs/on-call.md has no row for %s", name)
 		}
 	}

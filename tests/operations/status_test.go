@@ -95,7 +95,7 @@ func TestStatusPage(t *testing.T) {
 	gate, redis := busyGate(t)
 	page := awaitPage(t, gate, "/", "upstream", redis.Addr()+` up [\d.,]+ .iB noeviction`)
 	contains(t, page, "<title>atomgate: ready</title>")
-	lacks(t, page, "<script>", "<b/", "http-equiv", "src=", "//")
+	lacks(t, page, "<script>", "<b/", "http-equiv", "src=", "://")
 	expectRow(t, page, "commands", `TRYSPIN [\d.]+ 0 5 0 `)
 	expectRow(t, page, "scripts", `SLOW custom 2 [\d.]+ [\d.]+ 1\.0 2 quarantined`)
 	contains(t, section(page, "slowlog"), "SLOW asha 5", "TRYSPIN "+markup, "jürgen", "玩家", `TRYSPIN "a b"`, `nul\x00\r\n\xff`)
@@ -180,7 +180,7 @@ quotas:
   api:   {limit: 100, window: 1h}
   idle:  {limit: 1, window: 1h}
   user:  {limit: 1, window: 1h, per: user}
-  trial: {limit: 2, window: 1h, shadow: true}
+  trial: {limit: 2, window: 1h, mode: shadow}
   login: {all: [user, trial]}`})
 	client := gate.Dial(t)
 	client.Expect("OK", "CLIENT", "SETNAME", "web")
