@@ -100,9 +100,14 @@ func (b *browser) await(condition string) {
 	})
 }
 
-func (b *browser) open(url string, width int) {
+func (b *browser) resize(width int) {
 	b.t.Helper()
 	b.call("Emulation.setDeviceMetricsOverride", fmt.Sprintf(`{"width": %d, "height": 800, "deviceScaleFactor": 1, "mobile": false}`, width))
+	b.await("innerWidth == " + strconv.Itoa(width))
+}
+
+func (b *browser) open(url string) {
+	b.t.Helper()
 	b.eval("window.left = true")
 	b.call("Page.navigate", `{"url": "`+url+`"}`)
 	b.await(`!window.left && document.readyState == "complete"`)
@@ -115,13 +120,13 @@ func TestStatusPageInABrowser(t *testing.T) {
 	client, url := gate.Dial(t), "http://"+gate.AdminAddr()+"/"
 	manyFindings(client)
 	client.Expect("1", "TRYSPIN", markup+markup)
-	const text = `document.body.innerText`
 	has := func(id, part string) string {
 		return `document.getElementById("` + id + `").innerText.includes(` + strconv.Quote(part) + `)`
 	}
 
+	b.open(url + "?all=refused")
 	for _, width := range []int{360, 900, 1280} {
-		b.open(url+"?all=refused&width="+strconv.Itoa(width), width)
+		b.resize(width)
 		b.expect(`document.documentElement.scrollWidth <= innerWidth`)
 		b.expect(`[...document.querySelectorAll("section")].every(s => s.scrollWidth <= s.clientWidth)`)
 	}
@@ -152,10 +157,10 @@ func TestStatusPageInABrowser(t *testing.T) {
 	b.await(has("denied", "second"))
 
 	// It keeps itself current under a fragment too, and says when it cannot.
-	b.open(url+"#findings", 1280)
+	b.open(url + "#findings")
 	redis.Kill()
 	testredis.Eventually(t, "the tab to say that Redis is gone", func() bool { return b.eval(`document.title.includes("not ready")`) == "true" })
 	b.expect(has("state", "not ready") + ` && scrollY > 0 && document.getElementById("state").getBoundingClientRect().top >= 0`)
 	gate.Shutdown()
-	b.await(`document.title.includes("does not answer") && ` + text + `.includes("Last heard")`)
+	b.await(`document.title.includes("does not answer") && ` + has("age", "Last heard"))
 }

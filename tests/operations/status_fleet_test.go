@@ -64,12 +64,10 @@ func TestTheFleetsPage(t *testing.T) {
 	// With upstream.timeout at a minute, anything that waited for Redis would take that long.
 	testredis.Must(t, redis.Pause())
 	defer func() { _ = redis.Resume() }()
-	fastest := time.Hour
 	testredis.Eventually(t, "the page to load within two seconds", func() bool {
 		began := time.Now()
 		_, page = gate.Get(t, "/")
-		fastest = min(fastest, time.Since(began))
-		return fastest < 2*time.Second
+		return time.Since(began) < 2*time.Second
 	})
 	contains(t, page, "<h1>Calls are stalling", "were last read", "lock_without_ttl")
 }

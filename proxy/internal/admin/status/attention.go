@@ -16,6 +16,9 @@ const (
 	longWait  = 10 * time.Second
 )
 
+// mostOfAKind bounds the lines about holds, quotas and scripts, whose panels have the rest.
+const mostOfAKind = 4
+
 // alert is one line at the top of the page.
 type alert struct {
 	// Headline is set if calls are failing now.
@@ -60,9 +63,9 @@ func (v *view) Verdict() verdict {
 }
 
 func (v *view) judgeHolds() {
-	for _, h := range v.Holds.Rows {
+	for _, h := range head(v.Holds.All, mostOfAKind) {
 		if h.Waiting >= longQueue || (h.Waiting > 0 && v.Now.Sub(h.Since) >= longWait) {
-			text := fmt.Sprintf("The %s %s has %s here, and a queue for %s.", h.Of, shown(h.Name), count(uint64(h.Waiting), "waiter"), span(v.Now.Sub(h.Since)))
+			text := fmt.Sprintf("The %s %s has %s here, with a queue for %s.", h.Of, shown(h.Name), count(uint64(h.Waiting), "waiter"), span(v.Now.Sub(h.Since)))
 			v.raise(alert{Text: text + h.heldBy(), Panel: "holds"})
 		}
 	}
@@ -73,7 +76,7 @@ func (v *view) judgeHolds() {
 }
 
 func (v *view) judgeQuotas() {
-	for _, q := range v.Quotas.Rows {
+	for _, q := range head(v.Quotas.All, mostOfAKind) {
 		if !many(q.Recent.Denied, q.Recent.Decided()) {
 			continue
 		}
@@ -83,12 +86,15 @@ func (v *view) judgeQuotas() {
 		}
 		v.raise(alert{Text: text + ".", Panel: "quotas", Quiet: v.history.Quiet(metrics.Denied, q.Name)})
 	}
+	var unchecked []string
+	quiet := recent
 	for _, q := range v.Quotas.All {
-		if n := q.Recent.Unchecked; n > 0 {
-			text := fmt.Sprintf("The quota %s answered %s by on_unavailable, without Redis.", q.Name, count(n, "take"))
-			v.raise(alert{Text: text, Panel: "quotas", Quiet: v.history.Quiet(metrics.Unchecked, q.Name)})
+		if q.Recent.Unchecked > 0 {
+			unchecked = append(unchecked, q.Name)
+			quiet = min(quiet, v.history.Quiet(metrics.Unchecked, q.Name))
 		}
 	}
+	v.raise(alert{Text: "Takes of " + some(unchecked) + " were answered by on_unavailable, without Redis.", Panel: "quotas", Quiet: quiet})
 }
 
 func (v *view) judgeConfigs() {
@@ -123,8 +129,7 @@ func (v *view) judgeConfigs() {
 }
 
 func (v *view) judgeScripts() {
-	const most = 3
-	for _, s := range v.Scripts.Rows[:min(len(v.Scripts.Rows), most)] {
+	for _, s := range head(v.Scripts.All, mostOfAKind) {
 		switch {
 		case s.Latest == nil:
 		case quarantined(s):

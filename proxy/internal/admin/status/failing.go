@@ -53,7 +53,10 @@ func (v *view) judgeRedis() {
 		why, _, _ := strings.Cut(v.NotReady.Error(), " (")
 		a := alert{Headline: "Not ready: " + why, Text: v.NotReady.Error() + ".", Panel: "upstream"}
 		if addrs := slices.Concat(down, v.Redis.Trying); strings.HasPrefix(why, "Redis") && len(addrs) > 0 {
-			a.Text += " The sidecar keeps trying " + addrs[0] + ". If that is not where Redis is, start it with another --upstream. From this host, try:"
+			a.Text += " The sidecar keeps trying " + addrs[0] + "."
+			if v.Redis.Version == "" {
+				a.Text += " If that is not where Redis is, start it with another --upstream."
+			}
 			a.Type = redisCLI(addrs[0]) + " PING"
 		}
 		v.raise(a)
@@ -83,11 +86,12 @@ func (v *view) judgeReplies() {
 		if headline == "" || n == 0 {
 			continue
 		}
-		a := alert{Text: fmt.Sprintf("%s got %s, lately %s", count(n, "call"), f.Cause, f.Command), Panel: "commands", Quiet: quiet}
+		a := alert{Text: fmt.Sprintf("%s got %s, the latest a %s", count(n, "call"), f.Cause, f.Command), Panel: "commands", Quiet: quiet}
 		if f.Text != "" {
 			a.Text += ": " + finding.Mask(f.Text)
 		}
-		if a.Text += "."; quiet < current {
+		a.Text += "."
+		if quiet < current {
 			a.Headline = headline
 		}
 		v.raise(a)

@@ -50,7 +50,7 @@ func newFleetView(name, ownID string, read reading[fleet.Overview], whole expand
 		if m.Mode != usualMode.Mode {
 			row.Differs = append(row.Differs, fmt.Sprintf("is in %s mode, while %s is in %s mode", m.Mode, memberRow{Member: usualMode}.Name(), usualMode.Mode))
 		}
-		if m.Refused {
+		if m.Refused && !row.Own { // This one gives its reason.
 			row.Differs = append(row.Differs, "refused its new config, and runs on the previous one")
 		}
 		rows = append(rows, row)

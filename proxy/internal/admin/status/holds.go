@@ -23,7 +23,7 @@ type hold struct {
 func (p *Page) readHolders(ctx context.Context) (map[hold]holds.Hold, error) {
 	waited := p.Keys.Waited.List(time.Now())
 	found := map[hold]holds.Hold{}
-	for _, key := range waited[:min(len(waited), described)] {
+	for _, key := range head(waited, described) {
 		if ctx.Err() != nil {
 			break
 		}

@@ -59,12 +59,14 @@ type table[T any] struct {
 	Expanded bool
 }
 
-func newTable[T any](id string, all []T, head int, whole expanded) table[T] {
-	if len(all) > head && whole == expanded(id) {
+func newTable[T any](id string, all []T, shown int, whole expanded) table[T] {
+	if len(all) > shown && whole == expanded(id) {
 		return table[T]{id, all, all, true}
 	}
-	return table[T]{id, all, all[:min(len(all), head)], false}
+	return table[T]{id, all, head(all, shown), false}
 }
+
+func head[T any](all []T, most int) []T { return all[:min(len(all), most)] }
 
 func (p *Page) gather(ctx context.Context, whole expanded) *view {
 	ctx, cancel := context.WithTimeout(ctx, patience)
