@@ -8,7 +8,7 @@ import (
 )
 
 // findingsShown is how many of each level the page starts with.
-const findingsShown = 4
+const findingsShown = 8
 
 // levels has a heading for each, and for those that need attention the words of their alert.
 var levels = map[finding.Level]struct{ heading, alert string }{
