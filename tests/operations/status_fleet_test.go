@@ -34,7 +34,7 @@ func TestTheFleetsPage(t *testing.T) {
 	client.Expect("[...]", "GATE.FLEET")
 
 	gate := start()
-	page := awaitPage(t, gate, "/", "findings", `^Policy findings the fleet .* lock_without_ttl SETNX job:\*`)
+	page := awaitPage(t, gate, "findings", `^Policy findings the fleet .* lock_without_ttl SETNX job:\*`)
 	contains(t, section(page, "fleet"), "the fleet 2 in all", gate.Addr()+") this one", other.Addr(), other.AdminAddr())
 	lacks(t, section(page, "attention"), "The sidecar")
 
@@ -48,7 +48,7 @@ func TestTheFleetsPage(t *testing.T) {
 		usual + "privatetypo: 1":                          "refused its new config",
 	} {
 		change(yaml)
-		awaitPage(t, gate, "/", "attention", odd+line)
+		awaitPage(t, gate, "attention", odd+line)
 		change(usual)
 	}
 	change("privatetypo: 1")

@@ -40,7 +40,7 @@ func section(page, id string) string {
 }
 
 // awaitPage returns the page once a section matches a pattern. On a loaded machine, a view may have to do without Redis's answer.
-func awaitPage(t *testing.T, gate *testgate.Gate, path, id, pattern string) (page string) {
+func awaitPage(t *testing.T, gate *testgate.Gate, id, pattern string) (page string) {
 	t.Helper()
 	defer func() {
 		if t.Failed() {
@@ -48,7 +48,7 @@ func awaitPage(t *testing.T, gate *testgate.Gate, path, id, pattern string) (pag
 		}
 	}()
 	testredis.Eventually(t, id+" to match "+pattern, func() bool {
-		_, page = gate.Get(t, path)
+		_, page = gate.Get(t, "/")
 		return regexp.MustCompile(pattern).MatchString(section(page, id))
 	})
 	return page
@@ -93,7 +93,7 @@ func manyFindings(client *testredis.Client) {
 func TestStatusPage(t *testing.T) {
 	t.Parallel()
 	gate, redis := busyGate(t)
-	page := awaitPage(t, gate, "/", "upstream", redis.Addr()+` up [\d.,]+ .iB noeviction`)
+	page := awaitPage(t, gate, "upstream", redis.Addr()+` up [\d.,]+ .iB noeviction`)
 	contains(t, page, "<title>atomgate: ready</title>")
 	lacks(t, page, "<script>", "<b/", "http-equiv", "src=", "://")
 	expectRow(t, page, "commands", `TRYSPIN [\d.]+ 0 5 0 `)
@@ -114,7 +114,7 @@ func TestStatusPage(t *testing.T) {
 func TestANewSidecarSaysWhatToDoNext(t *testing.T) {
 	t.Parallel()
 	gate := testgate.Start(t, testgate.Options{Audit: true})
-	page := awaitPage(t, gate, "/", "attention", "^Ready: nothing needs attention")
+	page := awaitPage(t, gate, "attention", "^Ready: nothing needs attention")
 	contains(t, page, "embedded store", "audit", "No command has", "No script has", "No call has", "No rule has", "</html>")
 	contains(t, section(page, "attention"), "client at "+gate.Addr(), "redis-cli -h "+strings.Replace(gate.Addr(), ":", " -p ", 1)+" PING")
 
@@ -142,7 +142,7 @@ func TestTheHeadingSaysWhatFails(t *testing.T) {
 		{"PING", "PING", "KEYS *", "Calls are failing: the policy refuses them"},
 	} {
 		gate := testgate.Start(t, testgate.Options{Upstream: redis.URL(), YAML: "upstream: {timeout: 200ms}"})
-		awaitPage(t, gate, "/", "attention", "^Ready: nothing")
+		awaitPage(t, gate, "attention", "^Ready: nothing")
 		testredis.Must(t, direct.Do(strings.Fields(c.fault)...).Err())
 		client := gate.Dial(t)
 		testredis.Eventually(t, "the tab to say "+c.heading, func() bool {
@@ -152,16 +152,16 @@ func TestTheHeadingSaysWhatFails(t *testing.T) {
 		})
 		testredis.Must(t, direct.Do(strings.Fields(c.cure)...).Err())
 		if c.command == "PING" {
-			awaitPage(t, gate, "/", "attention", "^Ready")
+			awaitPage(t, gate, "attention", "^Ready")
 		}
 		gate.Shutdown()
 	}
 
 	gate := testgate.Start(t, testgate.Options{Upstream: redis.URL(), YAML: patient})
 	direct.Expect("OK", "CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
-	awaitPage(t, gate, "/", "attention", "1 thing to look at .* may evict locks")
+	awaitPage(t, gate, "attention", "1 thing to look at .* may evict locks")
 	direct.Expect("OK", "CONFIG", "SET", "maxmemory-policy", "noeviction")
-	awaitPage(t, gate, "/", "attention", "^Ready: nothing")
+	awaitPage(t, gate, "attention", "^Ready: nothing")
 
 	// Scripts and transactions report it in their own words, and INFO may be withheld.
 	direct.Expect("OK", "ACL", "SETUSER", "default", "-info")
@@ -170,7 +170,7 @@ func TestTheHeadingSaysWhatFails(t *testing.T) {
 	for _, command := range []string{"SET k v", "COUNTER.INCR n", "LOCK.ACQUIRE l t 1s"} {
 		client.Expect("-...OOM...", strings.Fields(command)...)
 	}
-	awaitPage(t, gate, "/", "attention", "3 calls got OOM")
+	awaitPage(t, gate, "attention", "3 calls got OOM")
 }
 
 func TestWhoIsLimitedAndWhoHolds(t *testing.T) {
@@ -215,7 +215,7 @@ quotas:
 	}
 	const waited = `[["name" "report" "count" 5 "command" "LOCK.ACQUIRE" "client" "127.0.0.1:..." "kind" "lock" "waiting" %d]]`
 	client.Await(t, fmt.Sprintf(waited, 5), "GATE.KEYS", "WAITED")
-	page := awaitPage(t, gate, "/", "holds", fmt.Sprintf(`lock report 5 5 5 %s for \d+s · ttl \d+m · fence %d`, regexp.QuoteMeta(markup), fence))
+	page := awaitPage(t, gate, "holds", fmt.Sprintf(`lock report 5 5 5 %s for \d+s · ttl \d+m · fence %d`, regexp.QuoteMeta(markup), fence))
 	contains(t, section(page, "attention"), "The lock report has 5 waiters", "held by "+markup, "The quota api denied 150 of 250 takes, most of all to acme")
 	contains(t, section(page, "quotas"), "api 100 per 1h 100 150 60%", "idle 1 per 1h 0 0", "shadow 1")
 	contains(t, section(page, "denied"), "acme api 150 web", "shop user asha user 2", "shop trial shadow 1")
@@ -252,7 +252,7 @@ func TestEveryFindingCanBeReached(t *testing.T) {
 	}
 
 	rewrite(t, gate, "{}")
-	page = awaitPage(t, gate, "/", "findings", "an audit that has ended 200")
+	page = awaitPage(t, gate, "findings", "an audit that has ended 200")
 	lacks(t, page, "would refuse")
 }
 
