@@ -82,7 +82,7 @@ func (v *view) judgeQuotas() {
 		}
 		text := fmt.Sprintf("The quota %s denied %s of %s", q.Name, grouped(q.Recent.Denied), count(q.Recent.Decided(), "take"))
 		if at := slices.IndexFunc(v.Denied.All, func(k keys.Key) bool { return k.Of == q.Name }); at >= 0 {
-			text += ", most of all to " + shown(v.Denied.All[at].Name)
+			text += ", most of all to " + taker(v.Denied.All[at])
 		}
 		v.raise(alert{Text: text + ".", Panel: "quotas", Quiet: v.history.Quiet(metrics.Denied, q.Name)})
 	}
@@ -95,6 +95,13 @@ func (v *view) judgeQuotas() {
 		}
 	}
 	v.raise(alert{Text: "Takes of " + some(unchecked) + " were answered by on_unavailable, without Redis.", Panel: "quotas", Quiet: quiet})
+}
+
+func taker(denied keys.Key) string {
+	if denied.Per == "" {
+		return shown(denied.Name)
+	}
+	return "the " + denied.Per + " " + shown(denied.Member) + " of " + shown(denied.Name)
 }
 
 func (v *view) judgeConfigs() {

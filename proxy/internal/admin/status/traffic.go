@@ -22,8 +22,11 @@ func takesOf(quota string, c metrics.Counts) takes {
 // Decided counts those that Redis saw.
 func (t takes) Decided() uint64 { return t.Allowed + t.Denied + t.Shadowed }
 
-// Percent is the share that did not fit.
-func (t takes) Percent() uint64 { return 100 * (t.Denied + t.Shadowed) / max(t.Decided(), 1) }
+// Unfit counts those that were denied, or would have been.
+func (t takes) Unfit() uint64 { return t.Denied + t.Shadowed }
+
+// Percent is the share of those.
+func (t takes) Percent() uint64 { return 100 * t.Unfit() / max(t.Decided(), 1) }
 
 type quotaRow struct {
 	Name, Limit   string
