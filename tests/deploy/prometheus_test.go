@@ -49,6 +49,16 @@ func panels(t *testing.T) (queries []string) {
 	return queries
 }
 
+func TestEveryAlertIsOnTheOnCallPage(t *testing.T) {
+	t.Parallel()
+	page := read(t, "docs/on-call.md")
+	for name := range alerts(t) {
+		if !strings.Contains(page, "| `"+name+"` |") {
+			t.Errorf("docs/on-call.md has no row for %s", name)
+		}
+	}
+}
+
 func TestPromtool(t *testing.T) {
 	t.Parallel()
 	promtool, dir := testgate.NeedTool(t, "promtool"), filepath.Join(root, "deploy/prometheus")
