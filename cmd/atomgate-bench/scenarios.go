@@ -72,7 +72,7 @@ func scenarios() []scenario {
 		{
 			name: "script-depth-1", about: "a client's EVALSHA, which borrows a link, 100,000 keys",
 			clients: 50, depth: 1, requests: 40_000,
-			sides: sameSides(evalsha(spinScript, "1 "+spinKey+" "+neverReached+" 86400")), check: sumIsRequests("*:spins"),
+			sides: sameSides(evalsha(spinScript, "1 "+cacheKey+" "+neverReached+" 86400")), check: sumIsRequests("cache:*"),
 		},
 		{
 			name: "get-governed", about: "GET, 100,000 keys; then with a fleet, an audit, exemptions and a user with limits",
