@@ -24,7 +24,7 @@ func (t *Table) ListHold(kind, name string) (list *call.Call, mainKey []byte) {
 	return nil, nil
 }
 
-// HoldAt returns the hold that lasts as long as key does. kind is "" if there is none.
+// HoldAt returns the hold that cannot be held without key. kind is "" if there is none.
 func (t *Table) HoldAt(key []byte) (kind, name string) {
 	k, _ := t.identify(key)
 	for _, family := range holdKinds {

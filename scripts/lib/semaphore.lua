@@ -45,12 +45,12 @@ local function open_semaphore(k, token)
   return semaphore
 end
 
--- Both keys last as long as the longest hold.
+-- Both keys outlast the longest hold alike. Were the holders to go first, nothing would remove their records.
 local function fit_expiry(semaphore)
   local last = call('ZRANGE', semaphore.holders, -1, -1, 'WITHSCORES')[2]
-  local left = math.max((last or 0) - now_ms(), 0)
-  call('PEXPIRE', semaphore.holders, text(left + 1))
-  call('PEXPIRE', semaphore.records, text(left + FENCE_GRACE_MS))
+  local kept = text(math.max((last or 0) - now_ms(), 0) + FENCE_GRACE_MS)
+  call('PEXPIRE', semaphore.holders, kept)
+  call('PEXPIRE', semaphore.records, kept)
 end
 
 local function hold_for(semaphore, ttl, channel)

@@ -51,6 +51,13 @@ func TestWeightedPlaces(t *testing.T) {
 			reader.ExpectNext(c.won)
 			c.admin.Expect("[1 0]", "SEM.INFO", c.name)
 		})
+		run("a last holder that expires leaves no record", func(c contest) {
+			c.free("holder")
+			c.admin.Int("SEM.ACQUIRE", c.name, "crashes", "1ms", "MAX", "100", "COST", "2", "OWNER", "web-7")
+			time.Sleep(10 * time.Millisecond)
+			c.admin.Int(c.typed(c.acquire, "next")...)
+			c.admin.Expect("2", "HLEN", c.typed(f.key, "")[0]+"#record")
+		})
 		run("a writer that leaves or dies holds up nobody", func(c contest) {
 			writer := c.costing("ALL").wait(gates[0].Addr(), "writer")
 			reader := c.costing("99").wait(gates[1].Addr(), "reader")
