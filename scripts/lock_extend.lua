@@ -25,7 +25,8 @@ return serve(function(k, a, _, _, args)
     return 0
   end
   local fence, owned, claim, label_key = read_fence(fence_key, token, stored and (stored[2] or ''))
-  if renewed and fence == renewed and not owned and claim == '-' then
+  local released = fence == renewed and not owned and claim == '-'
+  if released then
     return 0
   elseif renewed and not (stored[1] == token and owned and fence == renewed) then
     --include ending
