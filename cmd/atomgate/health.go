@@ -3,6 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/internal/remote"
@@ -13,13 +16,12 @@ type healthCmd struct {
 }
 
 func (c healthCmd) Run(f *flags) error {
-	source := config.Source{Admin: f.Admin}
-	if f.Admin == "" {
-		source.File = f.Config
+	admin, err := f.givenAdmin()
+	if err != nil {
+		return err
 	}
-	// Only the address matters here. The rest may be valid only with the sidecar's own flags.
-	cfg, err := config.Load(source)
-	if cfg == nil {
+	cfg, err := config.Load(config.Source{Admin: admin})
+	if err != nil {
 		return err
 	}
 	if cfg.Admin == config.AdminOff {
@@ -35,4 +37,22 @@ func (c healthCmd) Run(f *flags) error {
 	}
 	fmt.Println(answer)
 	return nil
+}
+
+// givenAdmin checks nothing else in the config, since a sidecar that has rejected an edit is still healthy.
+func (f *flags) givenAdmin() (string, error) {
+	if f.Admin != "" || f.Config == "" {
+		return f.Admin, nil
+	}
+	text, err := os.ReadFile(f.Config)
+	if err != nil {
+		return "", err
+	}
+	var file struct {
+		Admin string `yaml:"admin"`
+	}
+	if yaml.Unmarshal(text, &file) != nil { // The error could show a password.
+		return "", errors.New(f.Config + " is not valid YAML; mend it, or give --admin")
+	}
+	return file.Admin, nil
 }

@@ -72,6 +72,8 @@ type hold struct {
 	sidecar *remote.Client
 	token   string
 	fence   int64
+	// inUse is set once the command may start. From then on a refusal is retried as an outage is, since the hold still stands.
+	inUse bool
 	// proven is when the latest extension that succeeded was sent. Redis began the ttl no earlier.
 	proven atomic.Pointer[time.Time]
 }
@@ -119,11 +121,13 @@ func (h *hold) acquire() error {
 	}
 	// The reply does not say when in the wait the ttl began.
 	if err := h.extend(context.Background(), time.Now().Add(h.job.TTL)); err != nil {
+		_ = h.release() // It expires otherwise.
 		return err
 	}
 	if time.Now().After(h.stopAt()) { // This process was paused meanwhile.
 		return errLost
 	}
+	h.inUse = true
 	return nil
 }
 
@@ -196,7 +200,7 @@ func (h *hold) retry(ctx context.Context, deadline time.Time, call func() error)
 		if err == nil {
 			return nil
 		}
-		if !remote.IsOutage(err) {
+		if !h.inUse && !remote.IsOutage(err) {
 			return h.sidecar.Explain(err)
 		}
 		select {

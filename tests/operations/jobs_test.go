@@ -42,7 +42,7 @@ func (b binary) jobs(t *testing.T) {
 		"once among five": r.onceAmongFive, "once after a failure": r.onceAfterFailure, "once after a kill": r.onceAfterKill,
 		"sidecar restart": r.sidecarRestart, "broken": r.broken, "Redis cut off": r.cutOff, "lost replies": r.lostReplies,
 		"lost unnoticed": r.lostUnnoticed, "signals": r.signals, "leftovers": r.leftovers, "terminal": r.terminal,
-		"mistakes": r.mistakes, "holds": r.holds,
+		"mistakes": r.mistakes, "holds": r.holds, "refused": r.refused,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -220,6 +220,28 @@ func (r jobRig) cutOff(t *testing.T) {
 	contains(t, holder.output(t), "asked to end", "Redis could not be asked")
 }
 
+// refused has Redis turn extensions away, as it does while its disk is full.
+func (r jobRig) refused(t *testing.T) {
+	direct, client := testredis.Dial(t, r.redis.Addr()), r.gate.Dial(t)
+	direct.Expect("OK", "ACL", "SETUSER", "refused", "on", ">secret", "~*", "&*", "+@all", "-pexpire")
+	gate := testgate.Start(t, testgate.Options{Upstream: "redis://refused:secret@" + r.redis.Addr(), YAML: patient})
+	flags := "--lock refused --ttl 1h --url redis://" + gate.Addr()
+	r.script(t, flags, "exit 9").expectExit(t, 1)
+	client.Expect("nil", "LOCK.INFO", "refused")
+
+	direct.Expect("OK", "ACL", "SETUSER", "refused", "+pexpire")
+	holder := r.script(t, flags, obedient)
+	holder.await(t, "started")
+	direct.Play("ACL LOG RESET => OK\nACL SETUSER refused -pexpire => OK")
+	testredis.Eventually(t, "a second refusal", func() bool {
+		log := direct.Do("ACL", "LOG").Elems
+		return len(log) > 0 && !log[0].Field("count").Matches("1")
+	})
+	direct.Expect("OK", "ACL", "SETUSER", "refused", "+pexpire")
+	holder.types(t, "7\n")
+	holder.expectExit(t, 7)
+}
+
 func (r jobRig) lostReplies(t *testing.T) {
 	for flags, commands := range map[string][]string{
 		"--lock resent":           {"LOCK.ACQUIRE", "LOCK.EXTEND", "LOCK.RELEASE"},
@@ -389,12 +411,13 @@ func (b binary) health(t *testing.T) {
 	t.Parallel()
 	up := testgate.Start(t, testgate.Options{})
 	b.run(t, 0, []string{"health", "--ready", "--admin", up.AdminAddr()}, "ready")
-	// This config is valid only with the flags that the sidecar itself is given.
-	b.run(t, 0, []string{"health", "--config", configFile(t, "listen: 0.0.0.0:6380\nadmin: "+up.AdminAddr())}, "ok")
+	// A sidecar goes on with its old config after such an edit.
+	b.run(t, 0, []string{"health", "--config", configFile(t, "misspelt: true\nlisten: 0.0.0.0:6380\nadmin: "+up.AdminAddr())}, "ok")
 
 	alone := testgate.Start(t, testgate.Options{Upstream: "redis://" + testredis.FreeAddr(t)})
 	b.run(t, 0, []string{"health", "--admin", alone.AdminAddr()}, "ok")
 	b.run(t, 1, []string{"health", "--ready", "--admin", alone.AdminAddr()}, "503")
 	b.run(t, 1, []string{"health", "--admin", testredis.FreeAddr(t)}, "connection refused")
 	b.run(t, 1, []string{"health", "--admin", "off"}, "which is off")
+	b.run(t, 1, []string{"health", "--admin", "127.0.0.1:99999"}, "must be HOST:PORT")
 }
