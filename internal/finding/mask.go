@@ -15,7 +15,8 @@ var (
 		`|(?i:zremrangebyscore|zrevrangebyscore|georadiusbymember))\d{0,15}$`)
 	// leadingWords matches what names the kind of a token, as in celery-task-meta-.
 	leadingWords = regexp.MustCompile(`^(?:[a-z]{3,15}[_-])*`)
-	luaString    = regexp.MustCompile(`'[^']*'?|"[^"]*"?`)
+	// luaString has three groups for each way to quote: the opening, the text, and the closing, which the line may lack.
+	luaString = regexp.MustCompile(`(')((?:\\.|[^'])*)('?)|(")((?:\\.|[^"])*)("?)|(\[=*\[)(.*?)(\]=*\]|$)`)
 )
 
 // Mask leaves text readable, but for what is long and not made of words, which may be a secret.
@@ -35,10 +36,19 @@ func Mask(text string) string {
 // LuaShape is Mask for a line of a script that is to leave the sidecar. Its strings may be keys, so they become shapes.
 func LuaShape(line string) string {
 	return Mask(luaString.ReplaceAllStringFunc(line, func(quoted string) string {
-		quote, text := quoted[:1], strings.TrimSuffix(quoted[1:], quoted[:1])
+		opening, text, closing := unquote(quoted)
 		if text == strings.ToUpper(text) && !strings.ContainsAny(text, "0123456789:@") { // A command or an option.
 			return quoted
 		}
-		return quote + Shape([]byte(text)) + quote
+		return opening + Shape([]byte(text)) + closing
 	}))
+}
+
+// unquote splits a match of luaString.
+func unquote(quoted string) (opening, text, closing string) {
+	groups := luaString.FindStringSubmatch(quoted)[1:]
+	for groups[0] == "" {
+		groups = groups[3:]
+	}
+	return groups[0], groups[1], groups[2]
 }

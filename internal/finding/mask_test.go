@@ -43,8 +43,14 @@ func TestMaskHidesTokensAndTellsThemApart(t *testing.T) {
 }
 
 func TestALineOfLuaLosesItsKeys(t *testing.T) {
-	const line, want = `redis.call('ZREMRANGEBYSCORE', "user:42", '-inf', 'cart:asha`, `redis.call('ZREMRANGEBYSCORE', "user:*", '-inf', 'cart:*'`
-	if got := LuaShape(line); got != want {
-		t.Errorf("got %s", got)
+	for line, want := range map[string]string{
+		`redis.call('ZREMRANGEBYSCORE', "user:42", '-inf', 'cart:asha`: `redis.call('ZREMRANGEBYSCORE', "user:*", '-inf', 'cart:*`,
+		`f([[user:42]], KEYS[ARGV[1]], [=[cart:asha`:                   `f([[user:*]], KEYS[ARGV[1]], [=[cart:*`,
+		`f('user:o\'hara', 'cart:asha', '')`:                           `f('user:*', 'cart:*', '')`,
+		`--[[it's]] f('cart:asha')`:                                    `--[[*]] f('cart:*')`,
+	} {
+		if got := LuaShape(line); got != want {
+			t.Errorf("%s became %s", line, got)
+		}
 	}
 }
