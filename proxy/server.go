@@ -142,7 +142,7 @@ func (s *Server) startServices(settings *settings, log *slog.Logger) {
 func (s *Server) serveAdmin(settings *settings) {
 	page := status.New(status.Sidecar{
 		Services: &s.services, Listen: s.Addr(), Trying: slices.Concat(settings.target.Seeds, settings.cfg.Upstream.Sentinel.Addrs),
-		Ready: s.ready, Refused: s.refused, Clients: s.clients.count,
+		RedisTLS: settings.target.UsesTLS(), Ready: s.ready, Refused: s.refused, Clients: s.clients.count,
 	})
 	// It may be waiting for a Redis that hangs, which only closing the upstream ends.
 	s.services.Upstream.Go(func() { page.Run(s.services.Expired) })

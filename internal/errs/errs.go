@@ -123,6 +123,9 @@ func (o *Outage) Error() string {
 	return "UNAVAILABLE " + o.cause + "; the command did not take effect and is safe to resend"
 }
 
+// Cause is the error without its word and its advice.
+func (o *Outage) Cause() string { return o.cause }
+
 // Unavailable reports a call that surely took no effect.
 func Unavailable(cause string) error { return &Outage{cause: cause} }
 

@@ -120,14 +120,16 @@ func TestANewSidecarSaysWhatToDoNext(t *testing.T) {
 
 	nowhere := testredis.FreeAddr(t)
 	for _, options := range []testgate.Options{
-		{Upstream: "redis://:hunter2@" + nowhere},
+		{Upstream: "redis://:hunter2@" + nowhere, YAML: "fleet: {name: shop}"},
 		{YAML: "upstream: {sentinel: {master: m, addrs: [" + nowhere + "]}}"},
 		{Upstream: "redis://" + nowhere, DropIn: true},
 	} {
 		_, page = testgate.Start(t, options).Get(t, "/")
 		contains(t, section(page, "attention"), "Not ready", "keeps trying "+nowhere, "--upstream", "clients connect to")
-		lacks(t, page, "hunter2")
+		lacks(t, page, "hunter2", "--tls", "safe to resend")
 	}
+	_, page = testgate.Start(t, testgate.Options{Upstream: "rediss://" + nowhere}).Get(t, "/")
+	contains(t, section(page, "attention"), strings.Replace(nowhere, ":", " -p ", 1)+" --tls PING")
 }
 
 func TestTheHeadingSaysWhatFails(t *testing.T) {
@@ -162,11 +164,16 @@ func TestTheHeadingSaysWhatFails(t *testing.T) {
 	awaitPage(t, gate, "attention", "1 thing to look at .* may evict locks")
 	direct.Expect("OK", "CONFIG", "SET", "maxmemory-policy", "noeviction")
 	awaitPage(t, gate, "attention", "^Ready: nothing")
+	client := gate.Dial(t)
+	for _, own := range []string{"BUSY that seat is taken", "UNAVAILABLE out of stock"} {
+		client.Expect("-"+own, "EVAL", "return {err = ARGV[1]}", "0", own)
+	}
+	_, page := gate.Get(t, "/")
+	lacks(t, section(page, "attention"), "BUSY", "UNAVAILABLE")
 
 	// Scripts and transactions report it in their own words, and INFO may be withheld.
 	direct.Expect("OK", "ACL", "SETUSER", "default", "-info")
 	direct.Expect("OK", "CONFIG", "SET", "maxmemory", "1")
-	client := gate.Dial(t)
 	for _, command := range []string{"SET k v", "COUNTER.INCR n", "LOCK.ACQUIRE l t 1s"} {
 		client.Expect("-...OOM...", strings.Fields(command)...)
 	}

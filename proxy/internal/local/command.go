@@ -23,7 +23,7 @@ var gateCommands = []*commands.Command{
 	{Name: "GATE.REPORT", Group: "admin", Summary: "Lists the policy findings, the most pressing first; with FLEET, those of all sidecars."},
 	{Name: "GATE.HOLDS", Group: "admin", Summary: "Lists who has the locks, semaphores and once-records, a page at a time."},
 	{Name: "GATE.FLEET", Group: "admin", Summary: "Lists the sidecars of the fleet."},
-	{Name: "GATE.KEYS", Group: "admin", Summary: "Lists the HOT or the BIG keys."},
+	{Name: "GATE.KEYS", Group: "admin", Summary: "Lists the HOT or the BIG keys, the subjects DENIED most, or the holds WAITED for most."},
 	{Name: "GATE.SCRIPTS", Group: "admin", Summary: "Lists each script's time against its budget."},
 }
 

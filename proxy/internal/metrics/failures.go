@@ -19,6 +19,12 @@ var causes = [...]string{
 // wrapped are the refusals of Redis that a script or a transaction may report under a word of its own.
 var wrapped = []string{"OOM command not allowed", "READONLY You can't", "MISCONF ", "NOREPLICAS "}
 
+// marks tell a real fault from a script's own error that starts with the same everyday word, as in "BUSY that seat is taken".
+var marks = map[string]string{"UNAVAILABLE": outageAdvice, "UNCERTAIN": outageAdvice, "BUSY": " is busy running ", "LOADING": " is loading the dataset"}
+
+// outageAdvice starts the second half of every errs.Outage.
+const outageAdvice = "; the command "
+
 // Failures keeps count of error replies by their cause.
 type Failures [len(causes)]struct {
 	count atomic.Uint64
@@ -46,7 +52,7 @@ func causeOf(reply resp.Raw) int {
 			}
 		}
 	}
-	if at := slices.Index(causes[:], string(word)); at >= 0 {
+	if at := slices.Index(causes[:], string(word)); at >= 0 && bytes.Contains(reply, []byte(marks[causes[at]])) {
 		return at
 	}
 	return len(causes) - 1
@@ -54,12 +60,13 @@ func causeOf(reply resp.Raw) int {
 
 // Note records an error reply.
 func (f *Failures) Note(command string, reply resp.Raw) {
-	cause, now := &f[causeOf(reply)], time.Now().UnixNano()
+	at := causeOf(reply)
+	cause, now := &f[at], time.Now().UnixNano()
 	// One example a second keeps a flood of errors cheap.
 	if cause.at.Swap(now)/1e9 != now/1e9 {
 		latest := &example{command: command}
-		if ResultOf(reply) >= unavailable {
-			text, _, _ := bytes.Cut(reply.Text(), []byte("; the command "))
+		if marks[causes[at]] == outageAdvice {
+			text, _, _ := bytes.Cut(reply.Text(), []byte(outageAdvice))
 			_, text, _ = bytes.Cut(text, []byte(" "))
 			latest.text = errs.Printable(text)
 		}

@@ -63,11 +63,12 @@ func (v *view) Verdict() verdict {
 }
 
 func (v *view) judgeHolds() {
-	for _, h := range head(v.Holds.All, mostOfAKind) {
-		if h.Waiting >= longQueue || (h.Waiting > 0 && v.Now.Sub(h.Since) >= longWait) {
-			text := fmt.Sprintf("The %s %s has %s here, with a queue for %s.", h.Of, shown(h.Name), count(uint64(h.Waiting), "waiter"), span(v.Now.Sub(h.Since)))
-			v.raise(alert{Text: text + h.heldBy(), Panel: "holds"})
-		}
+	stuck := func(h holdRow) bool {
+		return h.Waiting >= longQueue || (h.Waiting > 0 && v.Now.Sub(h.Since) >= longWait)
+	}
+	for _, h := range head(only(v.Holds.All, stuck), mostOfAKind) {
+		text := fmt.Sprintf("The %s %s has %s here, with a queue for %s.", h.Of, shown(h.Name), count(uint64(h.Waiting), "waiter"), span(v.Now.Sub(h.Since)))
+		v.raise(alert{Text: text + h.heldBy(), Panel: "holds"})
 	}
 	if n := v.history.Last(recent).Sum(metrics.Lost); n > 0 {
 		text := count(n, "call") + " found a hold already lost: a job may have outlived its ttl."
@@ -76,10 +77,8 @@ func (v *view) judgeHolds() {
 }
 
 func (v *view) judgeQuotas() {
-	for _, q := range head(v.Quotas.All, mostOfAKind) {
-		if !many(q.Recent.Denied, q.Recent.Decided()) {
-			continue
-		}
+	denies := func(q quotaRow) bool { return many(q.Recent.Denied, q.Recent.Decided()) }
+	for _, q := range head(only(v.Quotas.All, denies), mostOfAKind) {
 		text := fmt.Sprintf("The quota %s denied %s of %s", q.Name, grouped(q.Recent.Denied), count(q.Recent.Decided(), "take"))
 		if at := slices.IndexFunc(v.Denied.All, func(k keys.Key) bool { return k.Of == q.Name }); at >= 0 {
 			text += ", most of all to " + taker(v.Denied.All[at])

@@ -57,12 +57,12 @@ func (v *view) judgeRedis() {
 			if v.Redis.Version == "" {
 				a.Text += " If that is not where Redis is, start it with another --upstream."
 			}
-			a.Type = redisCLI(addrs[0]) + " PING"
+			a.Type = redisCLI(addrs[0], v.Redis.TLS) + " PING"
 		}
 		v.raise(a)
 	case down != nil:
 		headline := fmt.Sprintf("Degraded: calls to %d of %d masters are failing", len(down), len(v.Redis.Masters))
-		v.raise(alert{Headline: headline, Text: "No answer from " + some(down) + ".", Type: redisCLI(down[0]) + " PING", Panel: "upstream"})
+		v.raise(alert{Headline: headline, Text: "No answer from " + some(down) + ".", Type: redisCLI(down[0], v.Redis.TLS) + " PING", Panel: "upstream"})
 	case v.Redis.Slow:
 		v.raise(alert{Headline: "Calls are stalling: Redis is slow to answer", Text: "Redis did not answer this page within " + patience.String() + ".", Panel: "upstream"})
 	}

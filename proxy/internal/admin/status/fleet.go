@@ -2,11 +2,13 @@ package status
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/finding"
 	"github.com/atomgate/atomgate/proxy/internal/fleet"
 )
@@ -37,6 +39,9 @@ type fleetView struct {
 }
 
 func newFleetView(name, ownID string, read reading[fleet.Overview], whole expanded) *fleetView {
+	if outage, ok := errors.AsType[*errs.Outage](read.Problem); ok { // Its advice is for a client's command.
+		read.Problem = errors.New(outage.Cause())
+	}
 	members := first(read.Value.Members, func(m fleet.Member) bool { return m.ID == ownID })
 	usualHash := commonest(members, func(m fleet.Member) string { return m.Hash })
 	usualMode := commonest(members, func(m fleet.Member) string { return m.Mode })

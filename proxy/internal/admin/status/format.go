@@ -123,7 +123,7 @@ func command(args []string) string {
 }
 
 // redisCLI is the command that connects to an address from this host.
-func redisCLI(addr string) string {
+func redisCLI(addr string, overTLS bool) string {
 	host, port, err := net.SplitHostPort(addr)
 	if path, isSocket := strings.CutPrefix(addr, "unix:"); isSocket || err != nil {
 		return "redis-cli -s " + path
@@ -131,5 +131,9 @@ func redisCLI(addr string) string {
 	if net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	return "redis-cli -h " + host + " -p " + port
+	line := "redis-cli -h " + host + " -p " + port
+	if overTLS {
+		line += " --tls"
+	}
+	return line
 }

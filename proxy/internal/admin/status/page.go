@@ -39,6 +39,8 @@ type Sidecar struct {
 	// Listen is where clients connect, and Trying the addresses that the config gives for Redis or its sentinels.
 	Listen string
 	Trying []string
+	// RedisTLS is set if Redis is reached over TLS.
+	RedisTLS bool
 	// Ready says why /readyz fails, and Refused why the last reload did.
 	Ready, Refused func() error
 	Clients        func() int

@@ -57,7 +57,7 @@ type masterRow struct {
 type redisView struct {
 	// Version is "" until Redis has been reached.
 	Version            string
-	Embedded           bool
+	Embedded, TLS      bool
 	Trying, Shortfalls []string
 	Masters            []masterRow
 	// Slow is set if the masters did not answer in time for this view.

@@ -12,6 +12,7 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/admin/history"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
 	"github.com/atomgate/atomgate/proxy/internal/fleet"
+	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/metrics"
 )
 
@@ -66,6 +67,21 @@ func TestEveryAlertHasAnAgeAndClears(t *testing.T) {
 	}
 	if cleared.Alerts != nil || !strings.Contains(page.String(), "last overran 8m ago") || strings.Contains(page.String(), `warn"`) || strings.Contains(page.String(), `bad"`) {
 		t.Errorf("after 8 minutes: %+v\n%s", cleared.Alerts, page.String())
+	}
+}
+
+func TestBusyNeighboursHideNoAlert(t *testing.T) {
+	v := after(8 * time.Minute)
+	for range mostOfAKind {
+		v.Holds.All = append(v.Holds.All, holdRow{Key: keys.Key{Name: "busy", Waiting: 2, Since: v.Now}})
+		v.Quotas.All = append(v.Quotas.All, quotaRow{Name: "busy", Recent: takes{Allowed: 1e6, Denied: 500}})
+	}
+	v.Holds.All = append(v.Holds.All, holdRow{Key: keys.Key{Name: "report", Waiting: 1, Since: v.Now.Add(-time.Hour)}})
+	v.Quotas.All = append(v.Quotas.All, quotaRow{Name: "web", Recent: takes{Allowed: 100, Denied: 150}})
+	v.history = history.History{v.history.Now(), v.history.Now()}
+	v.judge()
+	if len(v.Alerts) != 2 || !strings.Contains(v.Alerts[0].Text, "report") || !strings.Contains(v.Alerts[1].Text, "web") {
+		t.Errorf("got %+v", v.Alerts)
 	}
 }
 

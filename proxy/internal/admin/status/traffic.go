@@ -100,6 +100,9 @@ func overranLately(s budget.Summary, now time.Time) bool {
 
 // first moves some rows ahead of the others, and keeps the order of each kind.
 func first[T any](rows []T, ahead func(T) bool) []T {
-	behind := func(row T) bool { return !ahead(row) }
-	return append(slices.DeleteFunc(slices.Clone(rows), behind), slices.DeleteFunc(slices.Clone(rows), ahead)...)
+	return append(only(rows, ahead), slices.DeleteFunc(slices.Clone(rows), ahead)...)
+}
+
+func only[T any](rows []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(rows), func(row T) bool { return !wanted(row) })
 }

@@ -26,7 +26,7 @@ type view struct {
 	Host, Version, Listen   string
 	Uptime                  time.Duration
 	Clients                 int
-	Audit                   bool
+	Audit, TLS              bool
 	NotReady, ConfigRefused error
 
 	history  history.History
@@ -90,6 +90,8 @@ func (p *Page) gather(ctx context.Context, whole expanded) *view {
 		Slow:     newTable("slowlog", p.Budget.Log.Entries(), someRows, whole),
 		Commands: newTable("commands", commandRows(past), someRows, whole),
 	}
+	v.TLS = cfg.TLS.Cert != ""
+	v.Redis.TLS = p.RedisTLS
 	v.Redis.Trying = p.Trying
 	v.Redis.Embedded = cfg.Upstream.URL == config.Embedded
 	v.Redis.Shortfalls = p.Upstream.Shortfalls()

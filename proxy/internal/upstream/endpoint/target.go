@@ -93,3 +93,6 @@ func options(t *Target, addr string, credentials func() (username, password stri
 		CredentialsProviderContext: func(context.Context) (string, string, error) { return credentials() },
 	}
 }
+
+// UsesTLS reports whether connections to Redis are encrypted.
+func (t *Target) UsesTLS() bool { return t.trust != nil }
