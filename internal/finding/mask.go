@@ -16,7 +16,8 @@ var (
 	// leadingWords matches what names the kind of a token, as in celery-task-meta-.
 	leadingWords = regexp.MustCompile(`^(?:[a-z]{3,15}[_-])*`)
 	// luaString has three groups for each way to quote: the opening, the text, and the closing, which the line may lack.
-	luaString = regexp.MustCompile(`(')((?:\\.|[^'])*)('?)|(")((?:\\.|[^"])*)("?)|(\[=*\[)(.*?)(\]=*\]|$)`)
+	// The line has been through errs.Printable, so each of its backslashes is doubled.
+	luaString = regexp.MustCompile(`(')((?:\\{4}|\\{2}.|[^'])*)('?)|(")((?:\\{4}|\\{2}.|[^"])*)("?)|(\[=*\[)(.*?)(\]=*\]|$)`)
 )
 
 // Mask leaves text readable, but for what is long and not made of words, which may be a secret.

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/atomgate/atomgate/internal/errs"
 )
 
 func TestMaskLeavesWhatAProgrammerWrote(t *testing.T) {
@@ -46,10 +48,10 @@ func TestALineOfLuaLosesItsKeys(t *testing.T) {
 	for line, want := range map[string]string{
 		`redis.call('ZREMRANGEBYSCORE', "user:42", '-inf', 'cart:asha`: `redis.call('ZREMRANGEBYSCORE', "user:*", '-inf', 'cart:*`,
 		`f([[user:42]], KEYS[ARGV[1]], [=[cart:asha`:                   `f([[user:*]], KEYS[ARGV[1]], [=[cart:*`,
-		`f('user:o\'hara', 'cart:asha', '')`:                           `f('user:*', 'cart:*', '')`,
+		`f('user:o\'hara', 'cart:a\\', 'cart:b', '')`:                  `f('user:*', 'cart:*', 'cart:*', '')`,
 		`--[[it's]] f('cart:asha')`:                                    `--[[*]] f('cart:*')`,
 	} {
-		if got := LuaShape(line); got != want {
+		if got := LuaShape(errs.Printable(line)); got != want {
 			t.Errorf("%s became %s", line, got)
 		}
 	}
