@@ -34,15 +34,17 @@ func Mask(text string) string {
 	})
 }
 
-// LuaShape is Mask for a line of a script that is to leave the sidecar. Its strings may be keys, so they become shapes.
+// LuaShape is Mask for a line of a script that is to leave the sidecar. Its strings may be keys, so they become shapes, and a comment after code is left out.
 func LuaShape(line string) string {
-	return Mask(luaString.ReplaceAllStringFunc(line, func(quoted string) string {
+	shaped := luaString.ReplaceAllStringFunc(line, func(quoted string) string {
 		opening, text, closing := unquote(quoted)
 		if text == strings.ToUpper(text) && !strings.ContainsAny(text, "0123456789:@") { // A command or an option.
 			return quoted
 		}
 		return opening + Shape([]byte(text)) + closing
-	}))
+	})
+	code, _, _ := strings.Cut(shaped, " -- ")
+	return Mask(code)
 }
 
 // unquote splits a match of luaString.

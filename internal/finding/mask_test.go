@@ -49,6 +49,7 @@ func TestALineOfLuaLosesItsKeys(t *testing.T) {
 		`redis.call('ZREMRANGEBYSCORE', "user:42", '-inf', 'cart:asha`: `redis.call('ZREMRANGEBYSCORE', "user:*", '-inf', 'cart:*`,
 		`f([[user:42]], KEYS[ARGV[1]], [=[cart:asha`:                   `f([[user:*]], KEYS[ARGV[1]], [=[cart:*`,
 		`f('user:o\'hara', 'cart:a\\', 'cart:b', '')`:                  `f('user:*', 'cart:*', 'cart:*', '')`,
+		`return 1 -- for asha@example.com`:                             `return 1`,
 		`--[[it's]] f('cart:asha')`:                                    `--[[*]] f('cart:*')`,
 	} {
 		if got := LuaShape(errs.Printable(line)); got != want {

@@ -36,7 +36,7 @@ type link struct {
 	client, server *net.TCPConn
 	alive          context.Context
 	end            context.CancelFunc
-	traps          []*Trap // set off by a request, awaiting its reply; under Relay.mu
+	traps          []countdown // set off by a request, awaiting its reply; under Relay.mu
 	silent         atomic.Bool
 }
 

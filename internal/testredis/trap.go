@@ -27,10 +27,16 @@ type Trap struct {
 	t       testing.TB
 	marker  []byte
 	fault   fault
-	spared  int // bytes of replies that may still pass
+	spared  int // bytes of replies that may pass first
 	sprung  chan struct{}
 	held    context.Context
 	release context.CancelFunc
+}
+
+// countdown is a trap on one link, with the bytes of replies that may still pass there.
+type countdown struct {
+	trap *Trap
+	left int
 }
 
 // CutReply lets the next request that contains marker run, then closes its link
@@ -47,7 +53,8 @@ func (r *Relay) HoldReply(marker string) *Trap {
 	return r.arm(marker, holdReply, 0)
 }
 
-// HoldReplyAfter is HoldReply, but first lets up to size bytes of replies pass.
+// HoldReplyAfter is HoldReply, but first lets up to size bytes of replies pass. Until
+// then it stays armed, since the request may be sent again on another link.
 func (r *Relay) HoldReplyAfter(marker string, size int) *Trap {
 	r.t.Helper()
 	return r.arm(marker, holdReply, size)
@@ -93,11 +100,13 @@ func (r *Relay) match(l *link, seen []byte, fresh int) *Trap {
 	defer r.mu.Unlock()
 	for i, trap := range r.traps {
 		if bytes.Contains(seen[max(0, fresh-len(trap.marker)+1):], trap.marker) {
-			r.traps = slices.Delete(r.traps, i, i+1)
+			if trap.spared == 0 {
+				r.traps = slices.Delete(r.traps, i, i+1)
+			}
 			if trap.fault == holdRequest {
 				return trap
 			}
-			l.traps = append(l.traps, trap)
+			l.traps = append(l.traps, countdown{trap, trap.spared})
 			break
 		}
 	}
@@ -110,12 +119,16 @@ func (r *Relay) due(l *link, size int) (traps []*Trap) {
 	defer r.mu.Unlock()
 	waiting := l.traps
 	l.traps = nil
-	for _, trap := range waiting {
-		trap.spared -= size
-		if trap.spared < 0 {
-			traps = append(traps, trap)
-		} else {
-			l.traps = append(l.traps, trap)
+	for _, c := range waiting {
+		c.left -= size
+		switch armed := slices.Index(r.traps, c.trap); {
+		case c.left >= 0:
+			l.traps = append(l.traps, c)
+		case armed >= 0:
+			r.traps = slices.Delete(r.traps, armed, armed+1)
+			fallthrough
+		case c.trap.spared == 0:
+			traps = append(traps, c.trap)
 		}
 	}
 	return traps
