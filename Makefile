@@ -36,7 +36,7 @@ test-models:
 	$(AS_RELEASED) $(GO_TEST) $(AT_ONCE) -run '^TestModel' ./tests/commands
 
 test-quick: redis
-	$(AS_RELEASED) $(GO_TEST) $(AT_ONCE) $$(go list ./tests/... ./... | grep -Ev '/tests/($(SLOW))$$')
+	$(AS_RELEASED) $(GO_TEST) $(AT_ONCE) -skip '^TestModel' $$(go list ./tests/... ./... | grep -Ev '/tests/($(SLOW))$$')
 
 test-compat: redis
 	$(AS_RELEASED) $(GO_TEST) ./tests/compat

@@ -156,7 +156,7 @@ func explained(connections [][]exchange, after []exchange) bool {
 	deadEnds := map[string]bool{}
 	var search func(s store, places []int) bool
 	search = func(s store, places []int) bool {
-		position := fmt.Sprint(places, s)
+		position := s.positionAt(places)
 		if deadEnds[position] {
 			return false
 		}
@@ -176,4 +176,16 @@ func explained(connections [][]exchange, after []exchange) bool {
 		return finished && !slices.ContainsFunc(after, func(e exchange) bool { return !e.reply.Matches(e.run(s)) })
 	}
 	return search(store{}, make([]int, len(connections)))
+}
+
+// positionAt names a state of the search. Printing the map would take most of the test's time.
+func (s store) positionAt(places []int) string {
+	var name []byte
+	for _, place := range places {
+		name = append(name, byte(place))
+	}
+	for _, key := range slices.Sorted(maps.Keys(s)) {
+		name = append(name, key+"="+s[key]+"\n"...)
+	}
+	return string(name)
 }
