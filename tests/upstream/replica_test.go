@@ -41,10 +41,11 @@ func TestURLThatNamesAReplica(t *testing.T) {
 		c.Await(t, "-UNAVAILABLE ...READONLY...", "TRYSPIN", "p")
 		c.Await(t, "-...READONLY...", "EVAL", writingScript, "1", "n")
 	}
-	// A slow machine is allowed more, since the address is tried anew twice a second.
+	// A slow machine is allowed more, since the address is tried anew twice a second. Each try replaces all the kept links.
+	const keptLinks = 3
 	allowed := 8 + 4*int(time.Since(began).Seconds())
 	dials, retries := relay.Accepted()-dialsBefore, int(gate.Metric(t, refusals)-triesBefore)
-	if dials > allowed || retries > allowed {
+	if dials > keptLinks*allowed || retries > allowed {
 		t.Errorf("%d rounds of writes led to %d dials and %d retries", rounds, dials, retries)
 	}
 	if _, page := gate.Get(t, "/"); !strings.Contains(page, "a replica") || strings.Count(gate.Log(), "is a replica") != 1 {
