@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
@@ -13,6 +14,9 @@ import (
 	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
 )
+
+// lastReplies is how long a link to a former master stays open.
+const lastReplies = time.Second
 
 // links are those of a client that has tracking on: one for each master that it uses, since Redis
 // tracks by connection. They are its upstream.Tracker. Only the client's goroutine calls their methods.
@@ -128,7 +132,7 @@ func (t *links) open(m *master.Master, mode link.Mode, patient upstream.Patience
 	l.KeepAlive(t.conn.Sender.Active)
 	pushes := l.SplitPushes()
 	t.tasks.Go(func() {
-		defer context.AfterFunc(l.Life, l.Close)()
+		defer context.AfterFunc(l.Life, func() { t.giveUp(m, l) })()
 		defer context.AfterFunc(t.ctx, l.Close)()
 		_ = pushes.Run(t.Invalidate)      // However it ends, changes may have been missed.
 		if isRetired(m) && !t.broadcast { // The next read opens a link to its successor.
@@ -138,6 +142,15 @@ func (t *links) open(m *master.Master, mode link.Mode, patient upstream.Patience
 		}
 	})
 	return l, nil
+}
+
+// giveUp lets a former master answer the call that it has, since cutting off a write would close the client.
+func (t *links) giveUp(m *master.Master, l *link.Link) {
+	if isRetired(m) && !t.broadcast {
+		time.AfterFunc(lastReplies, l.Close)
+	} else {
+		l.Close()
+	}
 }
 
 func isRetired(m *master.Master) bool { return m.Context().Err() != nil }
