@@ -102,7 +102,7 @@ func loadElsewhere(c *conn.Conn, r *gate.Request, here []*master.Master) {
 	up := c.Services.Upstream
 	var loads []*call.Call
 	for _, m := range up.Topology.Map().Masters() {
-		if !slices.Contains(here, m) && m.Usable() == nil && !m.Stalled() && len(r.Frame) <= maxSpreadScript {
+		if !slices.Contains(here, m) && m.Usable() == nil && len(r.Frame) <= maxSpreadScript {
 			loads = append(loads, &call.Call{Frame: slices.Clone(r.Frame), Addr: m.Addr, Unbounded: true})
 		}
 	}

@@ -135,7 +135,7 @@ func (t *links) open(m *master.Master, mode link.Mode, patient upstream.Patience
 		defer context.AfterFunc(l.Life, func() { t.giveUp(m, l) })()
 		defer context.AfterFunc(t.ctx, l.Close)()
 		_ = pushes.Run(t.Invalidate)      // However it ends, changes may have been missed.
-		if isRetired(m) && !t.broadcast { // The next read opens a link to its successor.
+		if t.outlasts(m) { // The next read opens a link to its successor.
 			t.Flush()
 		} else {
 			t.lose()
@@ -146,19 +146,22 @@ func (t *links) open(m *master.Master, mode link.Mode, patient upstream.Patience
 
 // giveUp lets a former master answer the call that it has, since cutting off a write would close the client.
 func (t *links) giveUp(m *master.Master, l *link.Link) {
-	if isRetired(m) && !t.broadcast {
+	if t.outlasts(m) {
 		time.AfterFunc(lastReplies, l.Close)
 	} else {
 		l.Close()
 	}
 }
 
+// outlasts reports a former master that the client can do without. A broadcast must hear every master all the time.
+func (t *links) outlasts(m *master.Master) bool { return isRetired(m) && !t.broadcast }
+
 func isRetired(m *master.Master) bool { return m.Context().Err() != nil }
 
 // forgetRetired lets go of the links to former masters. No batch may be under way.
 func (t *links) forgetRetired() {
 	for m, l := range t.byMaster {
-		if isRetired(m) && !t.broadcast {
+		if t.outlasts(m) {
 			l.Discard()
 			delete(t.byMaster, m)
 			t.Flush() // Its reader may not have said so yet.
