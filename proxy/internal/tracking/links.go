@@ -134,8 +134,8 @@ func (t *links) open(m *master.Master, mode link.Mode, patient upstream.Patience
 	t.tasks.Go(func() {
 		defer context.AfterFunc(l.Life, func() { t.giveUp(m, l) })()
 		defer context.AfterFunc(t.ctx, l.Close)()
-		_ = pushes.Run(t.Invalidate)      // However it ends, changes may have been missed.
-		if t.outlasts(m) { // The next read opens a link to its successor.
+		_ = pushes.Run(t.Invalidate) // However it ends, changes may have been missed.
+		if t.outlasts(m) {           // The next read opens a link to its successor.
 			t.Flush()
 		} else {
 			t.lose()
