@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ func TestRunChecksAndReportsTheDirectSide(t *testing.T) {
 	var out strings.Builder
 	opts := options{Only: "^(spin|single-client|llm)$", Runs: 2, Scale: 0.01}
 	testredis.Must(t, run(t.Context(), opts, &out, io.Discard))
-	for text, want := range map[string]int{"\n| direct | ": 3, "not measured": 4, "\n| sidecar | ": 0} {
+	for text, want := range map[string]int{" | direct | ": 3, " | sidecar": 0} {
 		if got := strings.Count(out.String(), text); got != want {
 			t.Errorf("%q appears %d times, want %d, in:\n%s", text, got, want, &out)
 		}
@@ -47,17 +48,17 @@ func TestScenarioFailsOnAWrongCountOrAnErrorReply(t *testing.T) {
 	}
 }
 
-func TestRemoteRunChecksAndReportsTheDirectSide(t *testing.T) {
+func TestTimedRunChecksAndReportsTheDirectSide(t *testing.T) {
 	testredis.NeedServer(t)
 	b := &bench{options: options{Runs: 1, Scale: 0.01}, progress: io.Discard}
-	for _, s := range remoteScenarios() {
+	for _, s := range timedScenarios() {
 		s.clients = 2
 		o, err := s.run(t.Context(), b)
 		testredis.Must(t, err)
 		if got := o.median(medianLatency, direct); !(got >= milliseconds(s.roundTrip)) {
 			t.Errorf("%s: p50 is %v ms, with a round trip of %v", s.name, got, s.roundTrip)
 		}
-		if got := o.median(bytesSent, direct); got != 1 {
+		if got := o.median(bytesSent, direct); s.roundTrip > 0 && got != 1 {
 			t.Errorf("%s: Redis got %v times the bytes of its direct clients", s.name, got)
 		}
 	}
@@ -82,15 +83,16 @@ func TestStreamFailsUnlessItIsServedInFull(t *testing.T) {
 	}
 }
 
-func TestEveryTargetNamesSidesOfItsScenario(t *testing.T) {
-	for _, s := range scenarios() {
-		names := make(map[string]bool)
-		for _, sd := range s.sides {
-			names[sd.name] = true
-		}
-		for _, target := range s.targets {
-			if !names[target.side] || !names[target.base] {
-				t.Errorf("%s has no side %q or %q", s.name, target.side, target.base)
+func TestClientsRefuseAnAllowedTakeAndAChangedReply(t *testing.T) {
+	t.Parallel()
+	const denied = "*5\r\n:0\r\n:5\r\n:0\r\n:9\r\n:9\r\n"
+	for _, second := range []string{"*5\r\n:1\r\n:5\r\n:0\r\n:0\r\n:9\r\n", "-ERR\r\n"} {
+		for _, receive := range []func(*stream) error{deniedClient(sidecar).receive, expectingRepeats(content{integers: 5})} {
+			s := &stream{in: bufio.NewReader(io.MultiReader(strings.NewReader(denied), strings.NewReader(denied), strings.NewReader(second)))}
+			testredis.Must(t, receive(s))
+			testredis.Must(t, receive(s))
+			if err := receive(s); !strings.Contains(fmt.Sprint(err), "a reply begins") {
+				t.Errorf("%q gave %v", second, err)
 			}
 		}
 	}
@@ -103,21 +105,6 @@ func twoRows() outcome {
 	}}
 }
 
-func TestTargetsAreJudgedOnTheMedianRound(t *testing.T) {
-	for target, want := range map[target]string{
-		{throughput, sidecar, direct, atLeast(1.25, 2)}:   "met",
-		{throughput, sidecar, direct, atLeast(1.25, 1.5)}: "met, and the aim",
-		{throughput, sidecar, direct, atLeast(2, 0)}:      "**missed**",
-		{redisCPU, sidecar, direct, atMost(0.6, 0)}:       "met",
-		{redisCPU, sidecar, direct, atMost(0.1, 0)}:       "**missed**",
-		{throughput, sidecar, twemproxy, atLeast(1, 0)}:   "not measured",
-	} {
-		if got := target.judge(twoRows()).String(); got != want {
-			t.Errorf("%v: got %s, want %s", target, got, want)
-		}
-	}
-}
-
 func TestEachSidecarSideIsComparedWithItsOwnTwin(t *testing.T) {
 	const many = "sidecar, 500 clients"
 	o := outcome{name: "spin"}
@@ -125,9 +112,13 @@ func TestEachSidecarSideIsComparedWithItsOwnTwin(t *testing.T) {
 		if strings.HasPrefix(sd.name, release) != (sd.via == release) {
 			t.Errorf("%s goes through %s", sd.name, sd.via)
 		}
-		o.rows = append(o.rows, row{side: sd.name, samples: []sample{{throughput: float64(1 + i), redisCPU: float64(5 - i)}}})
+		o.rows = append(o.rows, row{side: sd.name, samples: []sample{{throughput: float64(1 + i), redisCPU: float64(5 - i), proxyCPU: float64(i)}}})
 	}
-	want := "|---|\n| spin | sidecar | 0.67x | 1.33x |\n| spin | " + many + " | 0.80x | 2.00x |\n\n"
+	want := "|---|\n" +
+		"| `spin` | sidecar / direct | 2.00x | 2.00x to 2.00x | - | 0.80x | - |\n" +
+		"| `spin` | sidecar / release | 0.67x | 0.67x to 0.67x | - | 1.33x | 0.50x |\n" +
+		"| `spin` | " + many + " / release, 500 clients | 0.80x | 0.80x to 0.80x | - | 2.00x | 0.75x |\n" +
+		"| `spin` | " + many + " / sidecar | 2.00x | 2.00x to 2.00x | - | 0.50x | 3.00x |\n\n"
 	if got := report("", []outcome{o}); !strings.Contains(got, want) {
 		t.Errorf("%q is missing from:\n%s", want, got)
 	}

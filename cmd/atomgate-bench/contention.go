@@ -16,17 +16,17 @@ const (
 	renewedTTL     = 300 * time.Millisecond
 )
 
-// gauge is one verdict of an experiment that has only a sidecar side.
+// gauge is one reading of an experiment that has only a sidecar side.
 type gauge struct {
-	verdict
+	reading
 	measure func(context.Context, *bench, *rig) (float64, error)
 }
 
 var waitingFigures = []gauge{
-	{verdict{what: "wins of the sidecar that has fewer, of two that are 1 ms apart", unit: "%", bound: atLeast(40, 0)}, shareOfWins},
-	{verdict{what: "delay by two killed sidecars whose waiters were first", unit: " ms", bound: atMost(1100, 0)}, delayByTheDead},
-	{verdict{what: "a renewed 300 ms lock, held for 3 s, is free after its client's end", unit: " ms", bound: atMost(300, 0)}, freeAfterRenewal},
-	{verdict{what: "5,000 idle waiters: CPU of the sidecar and Redis together, of one core", unit: "%", bound: atMost(5, 0)}, idleWaitersCPU},
+	{reading{what: "wins of the sidecar that has fewer, of two that are 1 ms apart", unit: "%"}, shareOfWins},
+	{reading{what: "delay by two killed sidecars whose waiters were first", unit: " ms"}, delayByTheDead},
+	{reading{what: "a renewed 300 ms lock, held for 3 s, is free after its client's end", unit: " ms"}, freeAfterRenewal},
+	{reading{what: "5,000 idle waiters: CPU of the sidecar and Redis together, of one core", unit: "%"}, idleWaitersCPU},
 }
 
 // lockWaiting measures the queue and renewals. Each figure is the median of at most three runs.
@@ -45,7 +45,7 @@ func lockWaiting(ctx context.Context, b *bench) (outcome, error) {
 		if runs != nil {
 			f.got = quantile(runs, 0.5)
 		}
-		o.verdicts = append(o.verdicts, f.verdict)
+		o.readings = append(o.readings, f.reading)
 	}
 	return o, nil
 }

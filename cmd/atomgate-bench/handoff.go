@@ -13,9 +13,9 @@ const handoffsPerRun = 100
 
 // lockHandoff times a lock's way from a holder on one sidecar to a waiter on another.
 func lockHandoff(ctx context.Context, b *bench) (outcome, error) {
-	v := verdict{what: "p50 from release to the waiter's reply", unit: " ms", got: math.NaN(), bound: atMost(1.5, 1)}
+	v := reading{what: "p50 from release to the waiter's reply", unit: " ms", got: math.NaN()}
 	if b.Sidecar == "" {
-		return outcome{verdicts: []verdict{v}}, nil
+		return outcome{readings: []reading{v}}, nil
 	}
 	times, err := timeHandoffs(ctx, b, b.Runs*max(1, int(handoffsPerRun*b.Scale)))
 	if err != nil {
@@ -25,7 +25,7 @@ func lockHandoff(ctx context.Context, b *bench) (outcome, error) {
 	return outcome{
 		about: fmt.Sprintf("From sending LOCK.RELEASE to one sidecar until a LOCK.ACQUIRE with WAIT on another has its reply, %d times: p50 %.3f ms, p99 %.3f ms, worst %.3f ms",
 			len(times), v.got, quantile(times, 0.99), quantile(times, 1)),
-		verdicts: []verdict{v},
+		readings: []reading{v},
 	}, nil
 }
 

@@ -13,9 +13,9 @@ const idleCount = 10_000
 
 // idleConnections measures the sidecar's memory with many connections open.
 func idleConnections(ctx context.Context, b *bench) (outcome, error) {
-	v := verdict{what: "memory with 10,000 idle connections", unit: " MB", got: math.NaN(), bound: atMost(300, 150)}
+	v := reading{what: "memory with 10,000 idle connections", unit: " MB", got: math.NaN()}
 	if b.Sidecar == "" {
-		return outcome{verdicts: []verdict{v}}, nil
+		return outcome{readings: []reading{v}}, nil
 	}
 	r, err := newRig(false)
 	if err != nil {
@@ -40,7 +40,7 @@ func idleConnections(ctx context.Context, b *bench) (outcome, error) {
 	return outcome{
 		about: fmt.Sprintf("The sidecar's memory in MB: %s at start, and %s with 10,000 connections that have each sent one TRYSPIN. That is %s KB a connection",
 			figure("%.0f", before), figure("%.0f", v.got), figure("%.1f", (v.got-before)*1000/idleCount)),
-		verdicts: []verdict{v},
+		readings: []reading{v},
 	}, nil
 }
 

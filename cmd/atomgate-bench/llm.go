@@ -57,11 +57,9 @@ func llm(ctx context.Context, b *bench) (outcome, error) {
 	if p != nil {
 		rows[1].memory = p.peakMemory()
 	}
-	o := outcome{rows: rows, about: fmt.Sprintf(
+	return outcome{rows: rows, about: fmt.Sprintf(
 		"QUOTA.TAKE with ID of a sliding, a bucket, a per-member and a shadow quota; direct, four scripts and a SET NX. Clients: %d, depth: %d, takes a run: %s",
-		llmClients, llmDepth, grouped(float64(pipelines*perRound)))}
-	o.verdicts = []verdict{target{redisCPU, sidecar, direct, atMost(1, 0)}.judge(o)}
-	return o, nil
+		llmClients, llmDepth, grouped(float64(pipelines*perRound)))}, nil
 }
 
 // llmTake returns the commands of the nth take, and how many integers their replies hold.
@@ -89,7 +87,7 @@ func llmClient(via string, first, pipelines, subjects int) *loop {
 			l.pipelines[i/llmDepth] = append(l.pipelines[i/llmDepth], encode(strings.Fields(command)...)...)
 		}
 		l.depth = llmDepth * len(commands)
-		l.want = content{integers: llmDepth * integers}
+		l.receive = expecting(l.depth, content{integers: llmDepth * integers})
 	}
 	return l
 }

@@ -17,7 +17,7 @@
 // rounds, and a ratio the median of theirs. After every run the stored data is
 // checked: exactly where the requests decide it, and to six standard deviations
 // where it depends on which random keys were drawn. A wrong count or an error
-// reply fails the scenario and the program. A missed target is only reported.
+// reply fails the scenario and the program.
 //
 // The load comes from redis-benchmark, with one thread: with more, it rounds a
 // run's time up to 250 ms. Its cluster mode has threads, so the direct side of
@@ -29,11 +29,12 @@
 // This program is the load generator of llm, whose request is one take, or on the
 // direct side the five commands that stand for it. It runs no release or twemproxy.
 //
-// The latency scenarios put a delaying relay before Redis, for the direct side
-// too. This program is their load generator: a run lasts a fixed time, and a
-// latency is that of a pipeline's last reply. The memory scenarios have the same
+// It is also the load generator of the timed scenarios: a run lasts a fixed time,
+// every reply is checked, and a latency is that of a pipeline's last reply. They
+// run no twemproxy. All but board-top-depth-1 put a delaying relay before Redis,
+// for the direct side too, and run no release. The memory scenarios have the same
 // relay at 1 ms, a new sidecar for each run, and the worst of at most three runs
-// as their figure. Neither kind runs a release or twemproxy.
+// as their figure. They run no release or twemproxy.
 //
 // Redis's CPU is user and system time from INFO, over all masters. A proxy's
 // memory is its peak resident set since the scenario began, known on Linux only.
@@ -150,7 +151,7 @@ func choose(only string) ([]experiment, error) {
 		all = append(all, experiment{s.name, s.run})
 	}
 	all = append(all, experiment{"llm", llm})
-	for _, s := range remoteScenarios() {
+	for _, s := range timedScenarios() {
 		all = append(all, experiment{s.name, s.run})
 	}
 	for _, s := range burdens() {

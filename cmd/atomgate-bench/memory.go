@@ -27,39 +27,32 @@ const (
 	repeats = 4
 )
 
-// allowance is a limits.memory in MiB, and the peak in MB that a sidecar may reach with it.
-type allowance struct {
-	limit int
-	peak  bound
-}
-
 // burden is a scenario whose figure is the sidecar's peak memory.
 type burden struct {
 	name, about string
-	allowance   allowance
+	limit       int // limits.memory, in MiB
 	load        func(store) error
 	// work fails unless every client that reads is served in full.
 	work func(ctx context.Context, addr string) error
 }
 
 func burdens() []burden {
-	usual := allowance{limit: 256, peak: atMost(320, 280)}
-	twice := allowance{limit: soak.MemoryLimit >> 20, peak: atMost(2*soak.MemoryLimit/megabyte, 0)}
+	const usual = 256
 	return []burden{
-		{name: "memory-lrange", about: "One LRANGE of 270 MB", allowance: usual, load: fillList(270 * megabyte), work: readList},
-		{name: "memory-readers", about: "Two clients that each pipeline 60 GETs of 1 MB", allowance: usual, load: storeMegabyte, work: twoReaders},
-		{name: "memory-sets", about: "Eight clients that each SET 15 MB", allowance: usual, work: largeWrites},
-		{name: "memory-subscribers", about: "Eight subscribers that never read and one that does, while 120 MB are published", allowance: usual, work: stuckSubscribers},
-		{name: "memory-multi", about: "An LRANGE of 100 MB inside MULTI", allowance: usual, load: fillList(100 * megabyte), work: readListInTransaction},
-		{name: "memory-pipeline", about: "INCR and then 511 GETs of 1 MB, in one pipeline", allowance: usual, load: storeMegabyte, work: readsAfterWrite},
-		{name: "memory-soak", about: "The soak test's load: 300 clients of all kinds, which come and go", allowance: twice, work: soakLoad},
+		{name: "memory-lrange", about: "One LRANGE of 270 MB", limit: usual, load: fillList(270 * megabyte), work: readList},
+		{name: "memory-readers", about: "Two clients that each pipeline 60 GETs of 1 MB", limit: usual, load: storeMegabyte, work: twoReaders},
+		{name: "memory-sets", about: "Eight clients that each SET 15 MB", limit: usual, work: largeWrites},
+		{name: "memory-subscribers", about: "Eight subscribers that never read and one that does, while 120 MB are published", limit: usual, work: stuckSubscribers},
+		{name: "memory-multi", about: "An LRANGE of 100 MB inside MULTI", limit: usual, load: fillList(100 * megabyte), work: readListInTransaction},
+		{name: "memory-pipeline", about: "INCR and then 511 GETs of 1 MB, in one pipeline", limit: usual, load: storeMegabyte, work: readsAfterWrite},
+		{name: "memory-soak", about: "The soak test's load: 300 clients of all kinds, which come and go", limit: soak.MemoryLimit >> 20, work: soakLoad},
 	}
 }
 
 func (s burden) run(ctx context.Context, b *bench) (outcome, error) {
-	v := verdict{what: "peak memory", unit: " MB", got: math.NaN(), bound: s.allowance.peak}
+	v := reading{what: "peak memory", unit: " MB", got: math.NaN()}
 	if b.Sidecar == "" {
-		return outcome{verdicts: []verdict{v}}, nil
+		return outcome{readings: []reading{v}}, nil
 	}
 	peaks, seconds, err := s.measure(ctx, b)
 	if err != nil {
@@ -68,8 +61,8 @@ func (s burden) run(ctx context.Context, b *bench) (outcome, error) {
 	v.got = slices.Max(peaks)
 	return outcome{
 		about: fmt.Sprintf("%s. With limits.memory at %dMiB, the sidecar's peak was %s to %s MB, and a run took %.2f s",
-			s.about, s.allowance.limit, figure("%.0f", slices.Min(peaks)), figure("%.0f", v.got), quantile(seconds, 0.5)),
-		verdicts: []verdict{v},
+			s.about, s.limit, figure("%.0f", slices.Min(peaks)), figure("%.0f", v.got), quantile(seconds, 0.5)),
+		readings: []reading{v},
 	}, nil
 }
 
@@ -89,7 +82,7 @@ func (s burden) measure(ctx context.Context, b *bench) (peaks, seconds []float64
 		return nil, nil, err
 	}
 	config := filepath.Join(r.dir, "atomgate.yaml")
-	if err := os.WriteFile(config, fmt.Appendf(nil, "limits: {memory: %dMiB}\n", s.allowance.limit), 0o600); err != nil {
+	if err := os.WriteFile(config, fmt.Appendf(nil, "limits: {memory: %dMiB}\n", s.limit), 0o600); err != nil {
 		return nil, nil, err
 	}
 

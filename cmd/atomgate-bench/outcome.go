@@ -17,10 +17,6 @@ const (
 	metricCount
 )
 
-func (m metric) String() string {
-	return [...]string{"throughput", "p50", "p99", "Redis CPU", "proxy CPU", "bytes sent"}[m]
-}
-
 // sample is the figures of one run.
 type sample [metricCount]float64
 
@@ -31,15 +27,13 @@ type row struct {
 	memory  float64 // MB; 0 without a proxy
 }
 
-func (r row) quantile(m metric, q float64) float64 {
+func (r row) median(m metric) float64 {
 	values := make([]float64, len(r.samples))
 	for i, s := range r.samples {
 		values[i] = s[m]
 	}
-	return quantile(values, q)
+	return quantile(values, 0.5)
 }
-
-func (r row) median(m metric) float64 { return r.quantile(m, 0.5) }
 
 // quantile interpolates between the nearest two of at least one value.
 func quantile(values []float64, q float64) float64 {
@@ -54,7 +48,7 @@ type outcome struct {
 	name, about string
 	failed      bool
 	rows        []row
-	verdicts    []verdict
+	readings    []reading
 }
 
 func (o outcome) samples(side string) []sample {
@@ -75,6 +69,10 @@ func (o outcome) median(m metric, side string) float64 {
 
 // ratio is the median of the rounds' own ratios, since the machine's speed drifts from one round to the next.
 func (o outcome) ratio(m metric, side, base string) float64 {
+	return o.ratioAt(0.5, m, side, base)
+}
+
+func (o outcome) ratioAt(q float64, m metric, side, base string) float64 {
 	ours, theirs := o.samples(side), o.samples(base)
 	if len(ours) == 0 || len(theirs) == 0 {
 		return math.NaN()
@@ -83,55 +81,11 @@ func (o outcome) ratio(m metric, side, base string) float64 {
 	for round := range ratios {
 		ratios[round] = ours[round][m] / theirs[round][m]
 	}
-	return quantile(ratios, 0.5)
+	return quantile(ratios, q)
 }
 
-// bound is what a figure must reach, and what it aims for if aim is not 0.
-type bound struct {
-	must, aim float64
-	ceiling   bool
-}
-
-func atLeast(must, aim float64) bound { return bound{must: must, aim: aim} }
-
-func atMost(must, aim float64) bound { return bound{must: must, aim: aim, ceiling: true} }
-
-func (b bound) reaches(got, level float64) bool {
-	if b.ceiling {
-		return got <= level
-	}
-	return got >= level
-}
-
-// target bounds the ratio of a metric on one side to that on another.
-type target struct {
-	metric     metric
-	side, base string
-	bound      bound
-}
-
-func (t target) judge(o outcome) verdict {
-	return verdict{
-		what: t.metric.String() + ": " + t.side + " / " + t.base,
-		unit: "x", got: o.ratio(t.metric, t.side, t.base), bound: t.bound,
-	}
-}
-
-type verdict struct {
+// reading is a figure that stands alone, and not in a side's row.
+type reading struct {
 	what, unit string
 	got        float64
-	bound      bound
-}
-
-func (v verdict) String() string {
-	switch {
-	case math.IsNaN(v.got):
-		return "not measured"
-	case !v.bound.reaches(v.got, v.bound.must):
-		return "**missed**"
-	case v.bound.aim != 0 && v.bound.reaches(v.got, v.bound.aim):
-		return "met, and the aim"
-	default:
-		return "met"
-	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,26 +23,12 @@ func withReleaseSides(sides []side) []side {
 	for _, sd := range sides {
 		all = append(all, sd)
 		if sd.via == sidecar {
-			sd.name, sd.via = twinName(sd.name), release
+			sd.name, sd.via = twinName(sd.name, release), release
 			all = append(all, sd)
 		}
 	}
 	return all
 }
 
-func twinName(side string) string { return release + strings.TrimPrefix(side, sidecar) }
-
-// releaseRatios has the cells of one line for each side that ran beside its twin.
-func releaseRatios(outcomes []outcome) [][]string {
-	var lines [][]string
-	for _, o := range outcomes {
-		for _, r := range o.rows {
-			speed := o.ratio(throughput, r.side, twinName(r.side))
-			cpu := o.ratio(redisCPU, r.side, twinName(r.side))
-			if !math.IsNaN(speed) {
-				lines = append(lines, []string{o.name, r.side, figure("%.2fx", speed), figure("%.2fx", cpu)})
-			}
-		}
-	}
-	return lines
-}
+// twinName returns the name of the side that does the job of one of the sidecar's in another way.
+func twinName(side, way string) string { return way + strings.TrimPrefix(side, sidecar) }

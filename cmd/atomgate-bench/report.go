@@ -45,68 +45,85 @@ func (b *bench) setting() (string, error) {
 }
 
 func report(setting string, outcomes []outcome) string {
-	blocks := []string{setting}
-	var targets [][]string
+	var ratios, sides, readings [][]string
 	for _, o := range outcomes {
-		if o.failed {
-			targets = append(targets, []string{o.name, "", "", "", "", "**failed**"})
-		}
-		for _, v := range o.verdicts {
-			targets = append(targets, verdictCells(o.name, v))
-		}
+		ratios = append(ratios, ratioLines(o)...)
+		sides = append(sides, sideLines(o)...)
+		readings = append(readings, readingLines(o)...)
 	}
-	if len(targets) > 0 {
-		blocks = append(blocks, "## Targets", table([]string{"Scenario", "Figure", "Measured", "Must be", "Aim", "Result"}, targets))
-	}
-
-	if ratios := releaseRatios(outcomes); len(ratios) > 0 {
-		blocks = append(blocks, "## Sidecar / release", table([]string{"Scenario", "Side", "Throughput", "Redis CPU"}, ratios))
-	}
-
-	blocks = append(blocks, "## Scenarios")
-	for _, o := range outcomes {
-		if o.about != "" {
-			blocks = append(blocks, "### "+o.name, o.about+".")
-		}
-		if len(o.rows) > 0 {
-			blocks = append(blocks, sidesTable(o))
-		}
-	}
-	return strings.Join(blocks, "\n\n") + "\n"
+	return setting + "\n" +
+		section("Ratios", "Each is the median of the rounds' own ratios. The range is that of the throughput's.",
+			[]string{"Scenario", "Sides", "Throughput", "Range", "p50", "Redis CPU", "Proxy CPU"}, ratios) +
+		section("All scenarios", "Latencies are in ms, CPU in µs a call, and the proxy's peak memory in MB.",
+			[]string{"Scenario", "Side", "Requests/s", "p50", "p99", "Redis CPU", "Proxy CPU", "Memory"}, sides) +
+		section("Other figures", "These compare no sides.", []string{"Scenario", "Figure", "Measured"}, readings)
 }
 
-func verdictCells(name string, v verdict) []string {
-	relation, aim := "at least", ""
-	if v.bound.ceiling {
-		relation = "at most"
-	}
-	if v.bound.aim != 0 {
-		aim = fmt.Sprint(v.bound.aim, v.unit)
-	}
-	format := "%.3g"
-	if v.got >= 100 {
-		format = "%.0f"
-	}
-	return []string{name, v.what, figure(format+strings.ReplaceAll(v.unit, "%", "%%"), v.got), fmt.Sprintf("%s %g%s", relation, v.bound.must, v.unit), aim, v.String()}
-}
-
-func sidesTable(o outcome) string {
-	var rows [][]string
+// ratioLines compares each of the sidecar's sides with its twins, and with the plain sidecar.
+func ratioLines(o outcome) [][]string {
+	var lines [][]string
 	for _, r := range o.rows {
-		rows = append(rows, []string{
-			r.side,
+		if !strings.HasPrefix(r.side, sidecar) {
+			continue
+		}
+		for _, base := range []string{twinName(r.side, direct), twinName(r.side, increx), twinName(r.side, twemproxy), twinName(r.side, release), sidecar} {
+			if base == r.side || o.samples(base) == nil {
+				continue
+			}
+			at := func(q float64, m metric) string { return figure("%.2fx", o.ratioAt(q, m, r.side, base)) }
+			lines = append(lines, []string{
+				"`" + o.name + "`", r.side + " / " + base,
+				at(0.5, throughput), at(0, throughput) + " to " + at(1, throughput),
+				at(0.5, medianLatency), at(0.5, redisCPU), at(0.5, proxyCPU),
+			})
+		}
+	}
+	return lines
+}
+
+func sideLines(o outcome) [][]string {
+	var lines [][]string
+	title := o.title()
+	for _, r := range o.rows {
+		lines = append(lines, []string{
+			title, r.side,
 			grouped(r.median(throughput)),
-			grouped(r.quantile(throughput, 0)) + " to " + grouped(r.quantile(throughput, 1)),
-			figure("%.2fx", o.ratio(throughput, r.side, o.rows[0].side)),
 			figure("%.3f", r.median(medianLatency)),
 			figure("%.3f", r.median(tailLatency)),
 			figure("%.2f", r.median(redisCPU)),
-			figure("%.2fx", o.ratio(redisCPU, r.side, o.rows[0].side)),
 			figure("%.2f", r.median(proxyCPU)),
 			figure("%.0f", r.memory),
 		})
+		title = ""
 	}
-	return table([]string{"Side", "Requests/s", "Range", "Ratio", "p50 ms", "p99 ms", "Redis CPU µs a call", "Ratio", "Proxy CPU µs", "Proxy MB"}, rows)
+	return lines
+}
+
+func readingLines(o outcome) [][]string {
+	if o.failed {
+		return [][]string{{o.title(), "", "**failed**"}}
+	}
+	var lines [][]string
+	title := o.title()
+	for _, v := range o.readings {
+		format := "%.3g"
+		if v.got >= 100 {
+			format = "%.0f"
+		}
+		lines = append(lines, []string{title, v.what, figure(format+strings.ReplaceAll(v.unit, "%", "%%"), v.got)})
+		title = ""
+	}
+	return lines
+}
+
+func (o outcome) title() string { return strings.TrimSuffix("`"+o.name+"`: "+o.about, ": ") }
+
+// section is empty without rows.
+func section(heading, legend string, header []string, rows [][]string) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("\n## %s\n\n%s\n\n%s\n", heading, legend, table(header, rows))
 }
 
 func table(header []string, rows [][]string) string {
@@ -120,7 +137,7 @@ func table(header []string, rows [][]string) string {
 
 // figure formats a measurement, or a dash where there is none.
 func figure(format string, value float64) string {
-	if math.IsNaN(value) || value == 0 {
+	if math.IsNaN(value) || math.IsInf(value, 0) || value == 0 {
 		return "-"
 	}
 	return fmt.Sprintf(format, value)

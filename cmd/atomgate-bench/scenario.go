@@ -30,9 +30,6 @@ type scenario struct {
 	// each run, and then given to reset, if there is one.
 	load, reset func(store) error
 	check       check
-	targets     []target
-	// nativeTargets hold instead where the server has the increx side.
-	nativeTargets []target
 }
 
 type side struct {
@@ -61,10 +58,15 @@ type session struct {
 	serial int
 }
 
-func (s scenario) run(ctx context.Context, b *bench) (outcome, error) {
-	sides := slices.DeleteFunc(withReleaseSides(s.sides), func(sd side) bool {
+// runnable adds the release's sides, and leaves out those whose program is absent.
+func (b *bench) runnable(sides []side) []side {
+	return slices.DeleteFunc(withReleaseSides(sides), func(sd side) bool {
 		return (sd.via != direct && b.program(sd.via) == "") || (sd.via == release && sd.config != "")
 	})
+}
+
+func (s scenario) run(ctx context.Context, b *bench) (outcome, error) {
+	sides := b.runnable(s.sides)
 	requests := max(1, int(float64(s.requests)*b.Scale))
 	o := outcome{about: fmt.Sprintf("%s. Clients: %d, depth: %d, requests a run: %s", s.about, s.clients, s.depth, grouped(float64(requests)))}
 	if len(sides) > 0 {
@@ -72,13 +74,6 @@ func (s scenario) run(ctx context.Context, b *bench) (outcome, error) {
 		if o.rows, err = s.compare(ctx, b, sides, requests); err != nil {
 			return outcome{}, err
 		}
-	}
-	targets := s.targets
-	if o.samples(increx) != nil {
-		targets = s.nativeTargets
-	}
-	for _, t := range targets {
-		o.verdicts = append(o.verdicts, t.judge(o))
 	}
 	return o, nil
 }

@@ -23,10 +23,6 @@ const (
 )
 
 func scenarios() []scenario {
-	manyKeys := []target{
-		{throughput, sidecar, direct, atLeast(1.25, 2)},
-		{redisCPU, sidecar, direct, atMost(0.6, 0)},
-	}
 	kilobyte := strings.Repeat("x", 1024)
 	spin := spinSides(random)
 
@@ -35,34 +31,27 @@ func scenarios() []scenario {
 			name: "spin", about: "TRYSPIN, 100,000 keys, limit never reached",
 			clients: 50, depth: 16, requests: 200_000,
 			sides: append(spinSides(random), nativeSpin(spinKey)), check: sumIsRequests("*:spins"),
-			targets: manyKeys, nativeTargets: append(manyKeys, target{throughput, sidecar, increx, atLeast(0.7, 0.9)}),
 		},
 		{
 			name: "spin-limit-5", about: "TRYSPIN, 100,000 keys, the default limit of 5",
 			clients: 50, depth: 16, requests: 400_000,
 			sides: threeSides(evalsha(spinScript, "1 "+spinKey+" 5 86400"), "TRYSPIN "+random),
-			check: cappedAt(5, "*:spins"), targets: manyKeys,
+			check: cappedAt(5, "*:spins"),
 		},
 		{
 			name: "spin-hot", about: "TRYSPIN, one key that is never used up",
 			clients: 50, depth: 16, requests: 300_000,
 			sides: spinSides("hot"), check: sumIsRequests("*:spins"),
-			targets: []target{
-				{throughput, sidecar, direct, atLeast(3, 5)},
-				{redisCPU, sidecar, direct, atMost(0.1, 0)},
-			},
 		},
 		{
 			name: "spin-depth-1", about: "TRYSPIN, 100,000 keys",
 			clients: 50, depth: 1, requests: 60_000,
 			sides: spin, check: sumIsRequests("*:spins"),
-			targets: []target{{throughput, sidecar, twemproxy, atLeast(1.1, 1.3)}},
 		},
 		{
 			name: "get", about: "GET, 100,000 keys",
 			clients: 50, depth: 16, requests: 400_000,
 			sides: sameSides("GET " + cacheKey), load: fillKeys(cacheKey, "value"), check: everyReadHit,
-			targets: []target{{throughput, sidecar, direct, atLeast(0.75, 0.85)}, {throughput, sidecar, twemproxy, atLeast(1.3, 2.2)}},
 		},
 		{
 			name: "get-depth-1", about: "GET, 100,000 keys",
@@ -82,13 +71,11 @@ func scenarios() []scenario {
 				{name: governed, via: sidecar, config: governedConfig, command: "-a secret GET " + cacheKey},
 			},
 			load: fillKeys(cacheKey, "value"), check: noReadMissed,
-			targets: []target{{throughput, governed, sidecar, atLeast(0.95, 0)}},
 		},
 		{
 			name: "single-client", about: "TRYSPIN, 100,000 keys",
 			clients: 1, depth: 1, requests: 15_000,
 			sides: spin, check: sumIsRequests("*:spins"),
-			targets: []target{{medianLatency, sidecar, twemproxy, atMost(1.3, 1)}},
 		},
 		moreClients("clients-500", 16, 200_000),
 		moreClients("clients-500-depth-1", 1, 60_000),
@@ -98,7 +85,7 @@ func scenarios() []scenario {
 			sides: twoSides(
 				evalsha(spinIDScript, "2 "+spinKey+" receipt:"+unique+" "+neverReached+" 86400"),
 				"TRYSPIN "+random+" "+neverReached+" 86400 ID "+unique),
-			check: sumIsRequests("*:spins"), targets: against(atLeast(0.8, 1.2), atMost(1.2, 0.8)),
+			check: sumIsRequests("*:spins"),
 		},
 		{
 			name: "quota-take", about: "QUOTA.TAKE, 100,000 keys",
@@ -122,7 +109,7 @@ func scenarios() []scenario {
 			sides: append(
 				twoSides(evalsha(acquireScript, "1 "+lockKey+" t"+unique+" 3600000"), "LOCK.ACQUIRE "+random+" t"+unique+" 1h"),
 				side{name: "SET NX, no fence", via: direct, command: "SET " + lockKey + " t" + unique + " NX PX 3600000"}),
-			check: drawnKeysExist("*:lock"), targets: against(atLeast(0.9, 1.3), atMost(1.1, 0)),
+			check: drawnKeysExist("*:lock"),
 		},
 		{
 			name: "lock-release", about: "LOCK.RELEASE, 100,000 locks held at the start",
@@ -155,8 +142,7 @@ func scenarios() []scenario {
 			sides: append(
 				twoSides(evalsha(spinScript, "1 {"+tag+"}:"+random+":spins "+neverReached+" 86400"), "TRYSPIN "+random+" "+neverReached+" 86400"),
 				nativeSpin("{"+tag+"}:"+random+":spins")),
-			check: sumIsRequests("*:spins"), targets: against(atLeast(0.7, 1), atMost(1.15, 0.9)),
-			nativeTargets: against(atLeast(1.1, 1.6), atMost(0.6, 0.4)),
+			check: sumIsRequests("*:spins"),
 		},
 		{
 			name: "cluster-spin-hot", about: "TRYSPIN, one key, three masters",
@@ -183,10 +169,6 @@ users:
     max_rate: 100000000
 `
 )
-
-func against(speed, cost bound) []target {
-	return []target{{throughput, sidecar, direct, speed}, {redisCPU, sidecar, direct, cost}}
-}
 
 func nativeSpin(key string) side {
 	return side{name: increx, via: direct, command: "INCREX " + key + " UBOUND " + neverReached + " PX 86400000 ENX"}
@@ -218,7 +200,6 @@ func moreClients(name string, depth, requests int) scenario {
 			{name: sidecar, via: sidecar, command: command},
 			{name: many, via: sidecar, command: command, clients: 500},
 		},
-		check:   sumIsRequests("*:spins"),
-		targets: []target{{throughput, many, sidecar, atLeast(0.8, 0)}},
+		check: sumIsRequests("*:spins"),
 	}
 }

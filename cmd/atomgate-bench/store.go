@@ -72,9 +72,13 @@ func (st store) tally(pattern string) (tally, error) {
 
 // fillKeys stores value under every key that the template can draw.
 func fillKeys(template, value string) func(store) error {
+	return fillFirstKeys(keyCount, template, value)
+}
+
+func fillFirstKeys(count int, template, value string) func(store) error {
 	prefix, suffix, _ := strings.Cut(template, random)
 	return func(st store) error {
-		return st.onAll("EVAL", fillKeysScript, "0", prefix, suffix, strconv.Itoa(keyCount), value)
+		return st.onAll("EVAL", fillKeysScript, "0", prefix, suffix, strconv.Itoa(count), value)
 	}
 }
 

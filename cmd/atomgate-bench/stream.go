@@ -80,6 +80,21 @@ func (s *stream) expect(replies int, want content) error {
 	return nil
 }
 
+// expectOpening waits for as many bytes as want has, which must be those, and leaves them unread.
+func (s *stream) expectOpening(want []byte) error {
+	got, err := s.in.Peek(1)
+	// An error may be shorter than want, and nothing follows it.
+	if err == nil && got[0] == '-' {
+		got, err = s.in.Peek(s.in.Buffered())
+	} else if err == nil {
+		got, err = s.in.Peek(len(want))
+	}
+	if err == nil && !bytes.Equal(got, want) {
+		return fmt.Errorf("a reply begins %.200q, want %.200q", got, want)
+	}
+	return err
+}
+
 // together runs work for each number below count at once, and returns the first
 // error. That error ends the context of the others, which may be waiting for it.
 func together(ctx context.Context, count int, work func(context.Context, int) error) error {
