@@ -9,10 +9,18 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 )
 
+// exactDigits is how many a whole number may have for a double to hold it, and for every server to print it alike.
+const exactDigits = 15
+
 // writeScore hides how each server version prints a double.
 func writeScore(w *resp.Writer, score resp.Raw) {
+	text := score.Text()
+	if _, whole := resp.ParseInt(text); whole && len(text) <= exactDigits {
+		w.Bulk(text)
+		return
+	}
 	var digits [32]byte
-	n, _ := strconv.ParseFloat(string(score.Text()), 64)
+	n, _ := strconv.ParseFloat(string(text), 64)
 	w.Bulk(appendNumber(digits[:0], n))
 }
 

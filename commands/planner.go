@@ -79,6 +79,7 @@ func (p *Planner) Plan(table *Table, clock Clock, command *Command, args [][]byt
 	plan.Call.Key = plan.Keys[0]
 	plan.Call.Timed = true
 	plan.Call.ReadOnly = !command.Writes
+	plan.Call.Repeatable = plan.Call.ReadOnly && !plan.Call.UserScript
 	return nil
 }
 

@@ -3,6 +3,7 @@
 package call
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -76,6 +77,8 @@ type Call struct {
 	Merge Merge
 	// ReadOnly calls may be sent again after a lost reply.
 	ReadOnly bool
+	// Repeatable reads get the same reply from the same data, so identical ones can share it.
+	Repeatable bool
 	// Pausable reads are held up by CLIENT PAUSE WRITE, as every Script is.
 	Pausable bool
 	// UserScript calls run a script that is not built in, whose errors prove nothing about what it did.
@@ -120,6 +123,18 @@ type Transaction struct {
 // OnlyOrdinary reports a call whose sender need not know of the sidecar.
 func (c *Call) OnlyOrdinary() bool {
 	return c.Ordinary && (c.Transaction == nil || !c.Transaction.HasOwn)
+}
+
+// Same reports whether two calls ask Redis the same.
+func (c *Call) Same(other *Call) bool {
+	return c.Script == other.Script && bytes.Equal(c.Frame, other.Frame) &&
+		bytes.Equal(c.Keys.Buf, other.Keys.Buf) && bytes.Equal(c.Args.Buf, other.Args.Buf)
+}
+
+// CopyResult gives c the reply or the failure of another call, which stays the one that Leads.
+func (c *Call) CopyResult(from *Call) {
+	c.Reply, c.Cause, c.Outcome, c.Nth = from.Reply, from.Cause, from.Outcome, from.Nth
+	c.Took, c.Sharers = from.Took, from.Sharers
 }
 
 // Clone returns a call of a Script that shares no bytes with c.

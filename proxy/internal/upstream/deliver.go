@@ -17,6 +17,9 @@ var (
 
 // deliver gives the jobs of u their replies.
 func (p *pipeline) deliver(u *unit, reply resp.Raw) {
+	if sharers := len(u.jobs) + len(u.twins); sharers > 1 {
+		p.up.metrics.MergedCalls.Add(float64(sharers))
+	}
 	switch j := u.jobs[0]; {
 	case j.call.Script != nil:
 		p.distribute(u, reply)
@@ -67,9 +70,6 @@ func (p *pipeline) answer(j *job, reply resp.Raw, fromRedis bool) {
 // distribute hands out the reply of a script call: one element a step, or an error for the call as a whole.
 func (p *pipeline) distribute(u *unit, reply resp.Raw) {
 	up := p.up
-	if len(u.jobs) > 1 {
-		up.metrics.MergedCalls.Add(float64(len(u.jobs)))
-	}
 	if j := u.jobs[0]; len(u.jobs) == 1 && j.call.Script.Alone() != nil && !reply.IsError() {
 		j.call.Nth = 0
 		p.answer(j, reply, true)

@@ -30,6 +30,8 @@ type group struct {
 	jobs       []*job
 	unfinished int
 	inLane     bool
+	// lane is the last that it joined, and likely the next.
+	lane *lane
 	// runID is that of the link which carried the group.
 	runID string
 	// large is set once a reply has been too large to keep.
@@ -85,7 +87,10 @@ func (g *group) send() (mustBorrow bool) {
 	}
 	g.inLane = true
 	b.away.Add(1)
-	b.up.lane(laneKey{g.master, b.Mode, w, b.Patience != nil}).submit(g)
+	if key := (laneKey{g.master, b.Mode, w, b.Patience != nil}); g.lane == nil || g.lane.laneKey != key {
+		g.lane = b.up.lane(key)
+	}
+	g.lane.submit(g)
 	return false
 }
 
@@ -168,10 +173,10 @@ func (g *group) land(err error) {
 	p.recycle()
 }
 
-// Fits implements link.Room. A reply that is kept lies in the link's buffer first, so it takes twice its size.
-func (g *group) Fits(size int) bool {
+// fits reports whether the group may keep a reply, of which there will be some copies at once.
+func (g *group) fits(size, copies int) bool {
 	total := g.kept + size
-	return size <= shortReply || total <= memory.Allowance || (total <= maxKept && g.batch.Caller.account().Fits(2*size))
+	return size <= shortReply || total <= memory.Allowance || (total <= maxKept && g.batch.Caller.account().Fits(copies*size))
 }
 
 // keep copies a reply out of a link's buffer.

@@ -20,6 +20,7 @@ const (
 // unit is what goes to Redis as one command: one job, or jobs that share a script call.
 type unit struct {
 	jobs  []*job
+	twins []twin
 	steps []call.Step
 	bytes int
 	words int
@@ -52,17 +53,25 @@ type merger struct {
 	units []unit
 	// open is the place of the latest unit of each script that takes more jobs.
 	open map[mergeKey]int
+	// lastOpen is that for lastKey, since most calls are of the script before them.
+	lastKey  mergeKey
+	lastOpen int
 	// latest is the place of the latest unit in each slot, for the group being enqueued.
 	latest map[int]int
+	// reads has the latest job that may have twins, by its hash.
+	reads map[uint64]placed
 }
 
 func (m *merger) reset() {
 	for i := range m.units {
 		clear(m.units[i].jobs)
+		clear(m.units[i].twins)
 		clear(m.units[i].steps)
 	}
 	m.units = m.units[:0]
 	clear(m.open)
+	clear(m.reads)
+	m.lastKey = mergeKey{}
 }
 
 // enqueue adds the jobs of one group. With acrossKeys, calls on different slots may merge.
@@ -70,41 +79,63 @@ func (m *merger) enqueue(jobs []*job, acrossKeys bool) {
 	if m.open == nil {
 		m.open = map[mergeKey]int{}
 		m.latest = map[int]int{}
+		m.reads = map[uint64]placed{}
 	}
 	clear(m.latest)
-	// Most groups stay in one slot and on one script, so both maps are used only when that changes.
-	slot, previous := jobs[0].slot, -1
-	key, open := mergeKey{}, -1
+	// Most groups stay in one slot, so latest is used only when that changes.
+	slot, last := jobs[0].slot, placed{at: -1}
 	for _, j := range jobs {
 		if j.slot != slot {
-			m.latest[slot] = previous + 1
-			slot, previous = j.slot, m.latest[j.slot]-1
+			m.latest[slot] = last.at + 1
+			slot, last = j.slot, placed{at: m.latest[j.slot] - 1}
 		}
 		var at int
-		if j.call.Merge != call.Alone && !j.retried && !j.call.Caching {
-			if next := (mergeKey{j.call.Script, j.mergeSlot(acrossKeys)}); next != key {
-				key, open = next, m.open[next]-1
-			}
-			if open < max(previous, 0) || !m.units[open].join(j) {
-				open = m.add(j)
-				m.open[key] = open + 1
-			}
-			at = open
+		if j.mayBeTwin() {
+			at = m.placeRead(j, last, acrossKeys)
 		} else {
-			at = m.add(j)
+			at = m.place(j, last.at, acrossKeys)
 		}
-		if previous >= 0 && previous != at {
-			m.units[previous].needsScript = true
+		if last.at >= 0 && last.at != at {
+			m.units[last.at].needsScript = true
 		}
-		previous = at
+		last = placed{j, at}
 	}
+}
+
+// placeRead is place for a job that may be a twin.
+func (m *merger) placeRead(j *job, last placed, acrossKeys bool) int {
+	hash := j.hash()
+	earlier := m.reads[hash]
+	at := earlier.at
+	if j.isTwin(earlier, last) {
+		m.units[at].twins = append(m.units[at].twins, twin{j, earlier.job})
+	} else {
+		at = m.place(j, last.at, acrossKeys)
+	}
+	m.reads[hash] = placed{j, at}
+	return at
+}
+
+// place puts j in the unit at earliest or a later one, and returns where.
+func (m *merger) place(j *job, earliest int, acrossKeys bool) int {
+	if j.call.Merge == call.Alone || j.retried || j.call.Caching {
+		return m.add(j)
+	}
+	if key := (mergeKey{j.call.Script, j.mergeSlot(acrossKeys)}); key != m.lastKey {
+		m.lastKey, m.lastOpen = key, m.open[key]-1
+	}
+	if m.lastOpen < max(earliest, 0) || !m.units[m.lastOpen].join(j) {
+		m.lastOpen = m.add(j)
+		m.open[m.lastKey] = m.lastOpen + 1
+	}
+	return m.lastOpen
 }
 
 func (m *merger) add(j *job) int {
 	at := len(m.units)
 	m.units = slices.Grow(m.units, 1)[:at+1]
 	u := &m.units[at]
-	u.jobs, u.steps = u.jobs[:0], u.steps[:0]
+	u.jobs, u.twins, u.steps = u.jobs[:0], u.twins[:0], u.steps[:0]
 	u.bytes, u.words = 0, 0
 	u.needsScript = j.retried
 	u.framing = framing{}

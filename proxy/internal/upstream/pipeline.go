@@ -65,8 +65,19 @@ func (p *pipeline) current() *job { return p.units[p.next].jobs[0] }
 
 // awaited reports whether a reply may still come, and a patient client is there to take it.
 func (p *pipeline) awaited() bool {
-	waits := func(j *job) bool { return j.group.batch.Patience.lasts() }
-	return p.link.Life.Err() == nil && slices.ContainsFunc(p.units[p.next:], func(u unit) bool { return slices.ContainsFunc(u.jobs, waits) })
+	return p.link.Life.Err() == nil && p.anyLeft(func(j *job) bool { return j.group.batch.Patience.lasts() })
+}
+
+// anyLeft reports whether a job that still awaits its reply passes a test.
+func (p *pipeline) anyLeft(test func(*job) bool) bool {
+	for i := p.next; i < len(p.units); i++ {
+		for j := range p.units[i].everyJob {
+			if test(j) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // receive reads the remaining replies. After link.ErrLarge, the current job's reply is next on the link.
@@ -93,7 +104,7 @@ func (p *pipeline) readReply(u *unit) error {
 	}
 	var room link.Room
 	if len(u.jobs) == 1 && !p.holdsAll { // Only calls with short replies merge.
-		room = u.jobs[0].group
+		room = u
 	}
 	reply, err := p.link.ReplyInto(room)
 	if err == nil {
@@ -114,7 +125,10 @@ func (p *pipeline) complete() (err error) {
 		p.firstError = nil
 		p.ranOutside = false
 	}
-	for _, j := range u.jobs {
+	for _, t := range u.twins {
+		t.copyResult()
+	}
+	for j := range u.everyJob {
 		j.finish()
 	}
 	return err
@@ -129,8 +143,7 @@ func (p *pipeline) noteBroken(cause error) {
 
 // isOnlyOf reports whether all the remaining replies are for one group.
 func (p *pipeline) isOnlyOf(g *group) bool {
-	isOthers := func(j *job) bool { return j.group != g }
-	return !slices.ContainsFunc(p.units[p.next:], func(u unit) bool { return slices.ContainsFunc(u.jobs, isOthers) })
+	return !p.anyLeft(func(j *job) bool { return j.group != g })
 }
 
 // abandon finishes the remaining units without a reply. Those past the link's first written bytes surely did not run.
@@ -141,7 +154,7 @@ func (p *pipeline) abandon(written int64, cause error) {
 		if p.start+int64(u.offset) >= written {
 			state = notRun
 		}
-		for _, j := range u.jobs {
+		for j := range u.everyJob {
 			j.miss(state, cause)
 		}
 	}
@@ -249,7 +262,7 @@ func (p *pipeline) measure(u *unit) error {
 		if j.state == answered {
 			j.call.Took = p.took
 			j.call.Ended = p.clock
-			j.call.Sharers = len(u.jobs)
+			j.call.Sharers = len(u.jobs) + len(u.twins)
 			j.call.Leads = i == 0 && !u.likeLast
 			j.call.Doubtful = u.deep
 		}
