@@ -43,11 +43,9 @@ func (p *Planner) Reset() {
 	clear(p.quotas[:cap(p.quotas)])
 	clear(p.by[:cap(p.by)])
 	p.parser = parser{}
-	p.table = nil
-	p.lastSpin = spinTerms{}
 	p.bytes = poison.Reset(p.bytes)
 	p.mainKeys = p.mainKeys[:0]
-	if max(cap(p.bytes), cap(p.keys.Buf), cap(p.args.Buf), cap(p.text)) > keptPlans {
+	if max(cap(p.bytes), cap(p.keys.Buf), cap(p.args.Buf), cap(p.text), cap(p.lastSpin.bytes)) > keptPlans {
 		*p = Planner{}
 	}
 }

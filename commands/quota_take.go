@@ -9,11 +9,18 @@ import (
 )
 
 // spinTerms is a planned TRYSPIN and the words after its player, but for a request id at their end.
-// The spins of a pipeline nearly always repeat them, and reading them is most of the work.
+// Spins nearly always repeat them, and reading them is most of the work.
 type spinTerms struct {
 	words  [][]byte
 	withID bool
 	plan   Plan
+	// bytes holds the words and the call's arguments, so that they outlast the Planner's Reset.
+	bytes []byte
+}
+
+func (t *spinTerms) keep(text []byte) []byte {
+	t.bytes = append(t.bytes, text...)
+	return t.bytes[len(t.bytes)-len(text):]
 }
 
 // repeatSpin plans a spin on the terms of the last one, and reports whether it could.
@@ -33,7 +40,8 @@ func (p quotaPlanner) repeatSpin(plan *Plan, player []byte) bool {
 	} else {
 		p.keys.Add(p.mainKey(p.table.spins.key, player))
 	}
-	plan.Call.Keys = p.take(&p.keys)
+	p.args.Join(last.plan.Call.Args)
+	p.script(&plan.Call, last.plan.Call.Script, last.plan.Call.Merge)
 	return true
 }
 
@@ -46,10 +54,15 @@ func (p quotaPlanner) keepSpin(plan *Plan, words [][]byte, r *quotaRequest, q *q
 	if endsInID {
 		words = words[:len(words)-1]
 	}
-	// A literal would be built on the stack first, which doubles that of every connection.
-	p.lastSpin.words = words
-	p.lastSpin.withID = endsInID
-	p.lastSpin.plan = *plan
+	last := &p.lastSpin
+	last.bytes = last.bytes[:0]
+	last.words = last.words[:0]
+	for _, word := range words {
+		last.words = append(last.words, last.keep(word))
+	}
+	last.withID = endsInID
+	last.plan = *plan
+	last.plan.Call.Args.Buf = last.keep(plan.Call.Args.Buf)
 }
 
 func planSpin(p quotaPlanner, plan *Plan) {

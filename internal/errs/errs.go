@@ -143,10 +143,15 @@ func Quote[T resp.Bytes](text T) string {
 
 // Printable shows a client's bytes as short text, with control bytes escaped.
 func Printable[T resp.Bytes](text T) string {
-	quoted := strconv.Quote(cut(text, shownBytes))
-	shown := strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+	shown := cut(text, shownBytes)
+	if strings.ContainsFunc(shown, mayNeedEscape) {
+		quoted := strconv.Quote(shown)
+		shown = strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+	}
 	if len(text) > shownBytes {
 		shown += "..."
 	}
 	return shown
 }
+
+func mayNeedEscape(r rune) bool { return r < ' ' || r > '~' || r == '\\' }

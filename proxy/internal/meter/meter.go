@@ -82,6 +82,6 @@ func loggable(r *gate.Request) [][]byte {
 func (m *Meter) Flush() {
 	m.commands.flush()
 	m.scripts.flush()
-	m.quotas.flush(m.Metrics)
+	m.quotas.flush()
 	*m = Meter{Metrics: m.Metrics, Budget: m.Budget, quotas: m.quotas}
 }

@@ -57,47 +57,55 @@ func (r *scriptRun) flush() {
 }
 
 // quotaRuns counts the decisions of a few quotas, since the takes of a group alternate between them.
-type quotaRuns []quotaRun
+// The runs outlast a flush, which spares the next commands the search for their counters.
+type quotaRuns struct {
+	of   *metrics.Metrics
+	runs []quotaRun
+}
 
 const maxQuotaRuns = 16
 
 type quotaRun struct {
 	commands.Decision
-	n int
+	counter prometheus.Counter
+	n       int
 }
 
 func (r *quotaRuns) add(m *metrics.Metrics, decision commands.Decision) {
-	for i := range *r {
-		if run := &(*r)[i]; run.Decision == decision {
+	for i := range r.runs {
+		if run := &r.runs[i]; run.Decision == decision && r.of == m {
 			run.n++
 			return
 		}
 	}
-	if len(*r) == maxQuotaRuns {
-		r.flush(m)
+	if len(r.runs) == maxQuotaRuns || r.of != m {
+		r.flush()
+		*r = quotaRuns{of: m, runs: r.runs[:0]}
 	}
-	*r = append(*r, quotaRun{decision, 1})
+	r.runs = append(r.runs, quotaRun{decision, counterOf(m, decision), 1})
 }
 
-func (r *quotaRuns) flush(m *metrics.Metrics) {
-	for _, run := range *r {
-		run.counter(m).Add(float64(run.n))
+func (r *quotaRuns) flush() {
+	for i := range r.runs {
+		if run := &r.runs[i]; run.n > 0 {
+			run.counter.Add(float64(run.n))
+			run.n = 0
+		}
 	}
-	*r = (*r)[:0]
 }
 
-func (r quotaRun) counter(m *metrics.Metrics) prometheus.Counter {
-	switch r.Outcome {
+func counterOf(m *metrics.Metrics, d commands.Decision) prometheus.Counter {
+	switch d.Outcome {
 	case commands.Allowed:
-		return m.QuotaDecisions.WithLabelValues(r.Quota, "allowed")
+		return m.QuotaDecisions.WithLabelValues(d.Quota, "allowed")
 	case commands.ShadowDenied:
-		return m.QuotaDecisions.WithLabelValues(r.Quota, "shadow_denied")
+		return m.QuotaDecisions.WithLabelValues(d.Quota, "shadow_denied")
 	case commands.UncheckedAllowed:
-		return m.QuotaUnchecked.WithLabelValues(r.Quota, "allowed")
+		return m.QuotaUnchecked.WithLabelValues(d.Quota, "allowed")
 	case commands.UncheckedDenied:
-		return m.QuotaUnchecked.WithLabelValues(r.Quota, "denied")
+		return m.QuotaUnchecked.WithLabelValues(d.Quota, "denied")
 	case commands.UnknownPlan:
-		return m.UnknownPlans.WithLabelValues(r.Quota)
+		return m.UnknownPlans.WithLabelValues(d.Quota)
 	}
-	return m.QuotaDecisions.WithLabelValues(r.Quota, "denied")
+	return m.QuotaDecisions.WithLabelValues(d.Quota, "denied")
 }
