@@ -45,6 +45,7 @@ type Services struct {
 	Fleet    *fleet.Fleet
 	Keys     *keys.Watch
 	Users    *usage.Users
+	Load     Load
 	// Current returns the snapshot that is in force.
 	Current func() *Snapshot
 	// Draining ends when a shutdown begins, and Expired when its time is up.

@@ -58,8 +58,17 @@ func (c *Conn) sampleOf(r *gate.Request, name []byte, amount int) keys.Sample {
 	return keys.Sample{Name: name, Use: keys.Use{Command: r.Entry.Name, Client: c.Label()}, Amount: int64(amount), At: c.Scratch.Began}
 }
 
+// busySample is how many batches one stands for while the sidecar is busy.
+const busySample = 8
+
 // SampleHot counts one request for all of its batch.
 func (c *Conn) SampleHot(r *gate.Request, batch int) {
+	if c.Services.Load.Busy() {
+		if rand.N(busySample) > 0 {
+			return
+		}
+		batch *= busySample
+	}
 	if all := r.Plan.Keys; len(all) > 0 && r.Entry.Rules&policy.Channels == 0 {
 		c.Services.Keys.Hot.Count(c.sampleOf(r, all[rand.IntN(len(all))], batch))
 	}

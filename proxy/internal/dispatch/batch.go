@@ -49,6 +49,7 @@ func (d *Dispatcher) runBatch() {
 		p := &d.pending[i]
 		for part := range p.calls {
 			c.Scratch.Batch.Add(part)
+			d.askedRedis = true
 		}
 		size += p.size()
 		if p.exec != nil {
@@ -56,7 +57,7 @@ func (d *Dispatcher) runBatch() {
 		}
 	}
 	c.Wire.Memory.Charge(size)
-	c.SendBatch(nil)
+	c.SendAndCount()
 	took := time.Since(c.Scratch.Began)
 	for i := 0; i < len(d.pending) && !c.Closing(); i++ {
 		p := &d.pending[i]

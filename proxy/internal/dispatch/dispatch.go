@@ -5,6 +5,7 @@ package dispatch
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -34,6 +35,8 @@ type Dispatcher struct {
 	client *session.Session
 	// wasSlow is set if the last batch took long enough to have held a slow command.
 	wasSlow bool
+	// askedRedis is set if a batch since the last Flush had a call.
+	askedRedis bool
 	// work is held only while there are commands to answer.
 	*work
 }
@@ -211,7 +214,16 @@ func (d *Dispatcher) Flush() {
 	defer d.survive()
 	d.send()
 	d.rest()
+	// After the others' turn the next command is often there, which saves a read that finds nothing, and a poll.
+	// Go polls the network only when no goroutine can run, so only one that has waited for Redis may stay runnable.
+	if d.askedRedis && d.Busy() {
+		runtime.Gosched()
+	}
+	d.askedRedis = false
 }
+
+// Busy implements wire.Peer.
+func (d *Dispatcher) Busy() bool { return d.client.Services.Load.Busy() }
 
 // survive keeps a bug that one client finds from ending the process for all.
 func (d *Dispatcher) survive() {

@@ -3,7 +3,7 @@
 // redcon trusts its input: it panics or spins on absurd lengths, has no limits,
 // parses a command again for each piece that arrives, and keeps grown buffers.
 // A Conn hands it only whole, checked frames that fit its first buffer.
-// Pipelines go past its parser, whose allocations were a sixth of their cost.
+// Its parser allocates for each command, so pipelines go past it, and so does all input while the sidecar is busy.
 package wire
 
 import (
@@ -34,6 +34,8 @@ type Peer interface {
 	HandleFrame(frame []byte)
 	// Flush answers the commands so far. It is called before each wait for input.
 	Flush()
+	// Busy reports whether many clients are being served.
+	Busy() bool
 	// Finish is called once, with the cause, when no more commands will come.
 	Finish(error)
 	// Evicted is called at most once, from any goroutine, when the client is cut off for the memory that it holds.
@@ -131,36 +133,46 @@ func (c *Conn) Close() error {
 	return err
 }
 
-// Read gives redcon whole frames. redcon calls it only when it has handled all earlier ones.
+// Read gives redcon a lone frame, and passes on all others itself. redcon calls it only when it has handled the last.
 func (c *Conn) Read(p []byte) (int, error) {
 	for {
-		n, err := c.deliver(p)
-		if n > 0 {
+		var n int
+		err := c.deliver()
+		if err == nil {
+			n, err = c.fill(p)
+		}
+		switch {
+		case err != nil:
+			c.finish(err)
+			return 0, err
+		case n == 0:
+		case !c.framer.isLone(p[:n], c.maxRequest):
+			c.input.end += copy(c.room(), p[:n])
+		case c.Peer.Busy():
+			c.unflushed = true
+			c.Peer.HandleFrame(p[:n])
+		default:
 			c.unflushed = true
 			return n, nil
-		}
-		if err == nil {
-			err = c.fill(p)
-		}
-		if err != nil {
-			c.Peer.Flush()
-			c.Peer.Finish(err)
-			c.input.start = c.input.end
-			c.input.shrink()
-			c.linger()
-			return 0, err
 		}
 	}
 }
 
-// deliver passes on the buffered frames, one at a time, since each may change
-// the limits. A lone one that fits is copied to p for redcon.
-func (c *Conn) deliver(p []byte) (int, error) {
+func (c *Conn) finish(cause error) {
+	c.Peer.Flush()
+	c.Peer.Finish(cause)
+	c.input.start = c.input.end
+	c.input.shrink()
+	c.linger()
+}
+
+// deliver passes on the buffered frames, one at a time, since each may change the limits.
+func (c *Conn) deliver() error {
 	in := &c.input
 	for in.unread() > 0 {
 		size, err := c.framer.scan(in.bytes(), c.maxRequest)
 		if size == 0 {
-			return 0, err
+			return err
 		}
 		frame := in.bytes()[:size:size]
 		in.start += size
@@ -168,7 +180,7 @@ func (c *Conn) deliver(p []byte) (int, error) {
 		case frame[0] != '*':
 			words, err := splitInline(frame)
 			if err != nil {
-				return 0, err
+				return err
 			} else if len(words) == 0 {
 				continue
 			}
@@ -178,15 +190,11 @@ func (c *Conn) deliver(p []byte) (int, error) {
 		case size >= largeFrame, size > max(memory.Allowance, in.unread()) && !c.Memory.Fits(2*size):
 			c.deliverLarge(frame)
 			continue
-		case !c.unflushed && in.unread() == 0 && size <= len(p):
-			copy(p, frame)
-			in.shrink()
-			return size, nil
 		}
 		c.unflushed = true
 		c.Peer.HandleFrame(frame)
 	}
-	return 0, nil
+	return nil
 }
 
 // deliverLarge has a command answered where it lies, since a copy would double its memory.
@@ -200,8 +208,8 @@ func (c *Conn) deliverLarge(frame []byte) {
 	c.Memory.Release(len(old))
 }
 
-// fill gets more input, and has the peer answer before any real wait. An idle connection waits on spare and holds no buffer.
-func (c *Conn) fill(spare []byte) error {
+// fill gets more input, and has the peer answer before any real wait. An idle connection holds no buffer, and reads into spare.
+func (c *Conn) fill(spare []byte) (spared int, err error) {
 	in := &c.input
 	// More room may mean a wait for memory, and replies must not wait for that.
 	mayReadOn := c.unflushed && c.readErr == nil && !c.stopped.Load() && c.Memory.Ample()
@@ -210,7 +218,7 @@ func (c *Conn) fill(spare []byte) error {
 		n := c.readMore()
 		_ = c.SetReadDeadline(time.Time{})
 		if n > 0 {
-			return nil
+			return 0, nil
 		}
 	}
 	if in.unread() == 0 {
@@ -221,22 +229,19 @@ func (c *Conn) fill(spare []byte) error {
 		before := in.unread()
 		c.Peer.Flush()
 		if in.unread() > before { // It arrived while a command was blocked.
-			return nil
+			return 0, nil
 		}
 	}
 	switch {
 	case c.readErr != nil:
-		return c.readErr
+		return 0, c.readErr
 	case c.stopped.Load():
-		return io.EOF
+		return 0, io.EOF
 	case in.unread() > 0:
 		c.readMore()
-	default:
-		if n := c.await(spare); n > 0 {
-			in.end += copy(c.room(), spare[:n])
-		}
+		return 0, nil
 	}
-	return nil
+	return c.await(spare), nil
 }
 
 func (c *Conn) room() []byte {

@@ -53,6 +53,7 @@ type recorder struct {
 
 func (r *recorder) Handle(command Command)   { r.commands = append(r.commands, command) }
 func (r *recorder) HandleFrame(frame []byte) { r.Handle(new(Arena).Keep(frame)) }
+func (r *recorder) Busy() bool               { return len(r.commands)%2 == 1 }
 func (r *recorder) Evicted(string)           {}
 func (r *recorder) Flush()                   { r.flushed = len(r.commands) }
 func (r *recorder) Finish(cause error)       { r.causes = append(r.causes, cause) }

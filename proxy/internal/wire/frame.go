@@ -80,6 +80,13 @@ func (f *framer) scan(buf []byte, limit int) (int, error) {
 	return size, nil
 }
 
+// isLone reports whether buf is one command in the plain encoding, and no more. It leaves the framer at the start.
+func (f *framer) isLone(buf []byte, limit int) bool {
+	size, _ := f.scan(buf, limit)
+	*f = framer{}
+	return size == len(buf) && buf[0] == '*' && !isEmpty(buf)
+}
+
 // header reads a line such as "$12\r\n". Its size is 0 if the line is not all there.
 func header(buf []byte) (n int64, size int, ok bool) {
 	if len(buf) > 3 && buf[2] == '\r' && buf[3] == '\n' && buf[1]-'0' <= 9 {
