@@ -94,7 +94,7 @@ func (b *Batch) Await() *LargeReply {
 		g.gatherNext()
 	}
 	if j.followsUp {
-		b.followUp()
+		b.up.followUp(b.Mode, j.call)
 	}
 	if j.state == failed {
 		j.call.Cause = b.up.forClients(j.call.Cause)

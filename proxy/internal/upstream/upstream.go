@@ -45,12 +45,15 @@ type Upstream struct {
 
 	mu    sync.Mutex
 	lanes map[laneKey]*lane
+
+	followUps followUps
 }
 
 // New returns an upstream that has not been dialled.
 func New(target *endpoint.Target, log *slog.Logger, m *metrics.Metrics, buffers *memory.Limiter, descriptors *socket.Descriptors) *Upstream {
 	running, stop := context.WithCancel(context.Background())
 	u := &Upstream{metrics: m, stop: stop, lanes: map[laneKey]*lane{}}
+	u.followUps.gathering = map[link.Mode]map[string]*call.Call{}
 	u.common = master.Common{
 		Dialer:  link.Dialer{Target: target, Log: log, Memory: buffers.Open(nil), Descriptors: descriptors, Running: running},
 		Metrics: m, LookAgain: wake.NewSignal(), LearnAgain: wake.NewSignal(),
