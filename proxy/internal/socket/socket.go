@@ -22,6 +22,7 @@ type Conn struct {
 	raw     syscall.RawConn
 	flooded bool
 	in, out transfer
+	request transfer
 }
 
 // transfer carries one call's arguments and results past a callback that is made once, so that no call allocates.
@@ -47,6 +48,16 @@ func New(conn net.Conn) *Conn {
 	c.out.run = func(fd uintptr) bool {
 		c.out.n, c.out.errno = send(fd, c.out.buf)
 		return true
+	}
+	// The poller forgets earlier input as a read begins, so the request must go out after that.
+	c.request.run = func(fd uintptr) bool {
+		if c.request.n > 0 {
+			return true
+		}
+		if n, errno := send(fd, c.request.buf); errno == 0 {
+			c.request.n = n
+		}
+		return c.request.n < len(c.request.buf)
 	}
 	return c
 }
@@ -96,6 +107,22 @@ func (c *Conn) Write(p []byte) (int, error) {
 		return sent, nil
 	}
 	n, err := c.Conn.Write(p[sent:])
+	return sent + n, err
+}
+
+// WriteAndAwait is Write for a request, by the goroutine that reads, when no other reply is due. It returns once the
+// reply has begun or the read deadline has passed, which saves Read the call that finds nothing.
+func (c *Conn) WriteAndAwait(p []byte) (int, error) {
+	c.request = transfer{run: c.request.run, buf: p}
+	if c.raw != nil && len(p) > 0 {
+		_ = c.raw.Read(c.request.run) // Write or Read finds the same error.
+	}
+	c.request.buf = nil
+	sent := c.request.n
+	if sent == len(p) {
+		return sent, nil
+	}
+	n, err := c.Write(p[sent:])
 	return sent + n, err
 }
 

@@ -120,10 +120,13 @@ func (g *group) sendOn(l *link.Link, err error) {
 	g.encoder.encode(p, 0)
 	l.Expect(p.size)
 	// A failed write shows as a failed read, after any last words of Redis.
-	if p.size <= inlineWrite {
-		_ = g.encoder.writeTo(l)
-	} else {
+	switch {
+	case p.size > inlineWrite:
 		g.writing.Go(func() { _ = g.encoder.writeTo(l) })
+	case g.batch.Lease == nil:
+		_ = l.WriteAndAwait(g.encoder.buf)
+	default:
+		_ = g.encoder.writeTo(l)
 	}
 }
 

@@ -157,12 +157,14 @@ func (l *lane) awaitWork() bool {
 			l.ready.Wait()
 		}
 	}
-	few := l.queued.calls < enoughCalls
-	l.mu.Unlock()
-	if few {
-		// Clients whose commands have already arrived get to queue them. Nothing waits for more to arrive.
+	// Clients whose commands have already arrived get to queue them. Nothing waits for more to arrive.
+	for before := 0; before < l.queued.calls && l.queued.calls < enoughCalls; {
+		before = l.queued.calls
+		l.mu.Unlock()
 		runtime.Gosched()
+		l.mu.Lock()
 	}
+	l.mu.Unlock()
 	return true
 }
 

@@ -80,6 +80,19 @@ func (l *Link) Write(pieces ...[]byte) error {
 	return nil
 }
 
+// WriteAndAwait is Write for the reader of a link that awaits nothing else, and has nothing else to do until the reply.
+func (l *Link) WriteAndAwait(frames []byte) error {
+	if l.replies != net.Conn(l.socket) {
+		return l.Write(frames)
+	}
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	n, err := l.socket.WriteAndAwait(frames)
+	l.written.Add(int64(n))
+	return err
+}
+
+
 func (l *Link) write(piece []byte) error {
 	for step := range slices.Chunk(piece, writePiece) {
 		n, err := l.conn.Write(step)
