@@ -13,6 +13,7 @@ type decisionLog struct {
 	decisions []Decision
 	room      [4]Decision
 	by        byValues
+	keeping
 }
 
 // Decisions lists what the quotas decided, once Reply has run.

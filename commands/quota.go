@@ -42,7 +42,7 @@ func ofSubject(args ...Arg) []Arg { return slices.Concat(subjectArgs, args) }
 
 var quotaCommands = []Command{
 	{
-		Name: "TRYSPIN", Group: "quota", Writes: true, plan: ofQuotas(planSpin),
+		Name: "TRYSPIN", Group: "quota", Writes: true, Takes: true, plan: ofQuotas(planSpin),
 		Summary: "Takes one unit of the quota spins: 1 if allowed, 0 if denied.",
 		Args: []Arg{
 			text("player"), block("terms", integer("limit"), text("window")).optional(),
@@ -50,7 +50,7 @@ var quotaCommands = []Command{
 		},
 	},
 	{
-		Name: "QUOTA.TAKE", Group: "quota", Writes: true, plan: ofQuotas(planTake),
+		Name: "QUOTA.TAKE", Group: "quota", Writes: true, Takes: true, plan: ofQuotas(planTake),
 		Summary: "Charges one or more quotas of a subject, all or none.",
 		Args:    slices.Concat(peekArgs, []Arg{requestID, keepOption, option("WAIT", text("duration"))}),
 	},

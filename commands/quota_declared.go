@@ -64,6 +64,8 @@ type rules struct {
 	parts []*quota
 	// unavailable is the outcome of a take that cannot be checked, or Done for an error.
 	unavailable Outcome
+	// cacheDenials is how long a denial may be given again, or 0.
+	cacheDenials time.Duration
 }
 
 var undeclaredRules = &rules{algorithm: fixed}
@@ -129,6 +131,7 @@ func (t *Table) newQuota(name string, cfg config.Quota) (*quota, error) {
 	q := &quota{name: name, key: t.quotaKey(name), declared: true, rules: &rules{
 		algorithm: fixed, plans: cfg.PlanLimits(), adjustable: cfg.Adjustable,
 		countsCalls: cfg.Counts == "calls", shadow: cfg.Mode == "shadow", anchored: cfg.Anchor == "caller",
+		cacheDenials: time.Duration(cfg.CacheDenials),
 	}}
 	if cfg.Per != subjectWord {
 		q.per = string(cfg.Per)

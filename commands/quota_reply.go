@@ -17,9 +17,7 @@ func decision(allowed bool) Outcome {
 }
 
 func readSpin(w *resp.Writer, granted resp.Raw, nth int) Outcome {
-	allowed := int64(nth) < granted.Int()
-	w.Bool(allowed)
-	return decision(allowed)
+	return verdict{allowed: int64(nth) < granted.Int()}.writeSpin(w)
 }
 
 // quotaStatus is one quota as a take's reply describes it.
@@ -38,18 +36,41 @@ func (s *quotaStatus) wait() int64 {
 	return s.retry
 }
 
-func (s *quotaStatus) write(w *resp.Writer, allowed bool) {
+func (s *quotaStatus) write(w *resp.Writer, allowed bool, age int64) {
 	w.Bool(allowed)
 	w.Int(s.limit)
 	w.Int(s.remaining)
-	w.Int(s.retry)
-	w.Int(s.reset)
+	w.Int(countDown(s.retry, age, 1)) // A wait of 0 would say that it is allowed.
+	w.Int(countDown(s.reset, age, 0))
 }
+
+// countDown leaves 0 and -1 as they are, since they are not times.
+func countDown(millis, age, least int64) int64 { return max(millis-age, min(millis, least)) }
 
 // verdict is what a take came to.
 type verdict struct {
 	allowed bool
 	rows    []quotaStatus
+	// age is the ms since Redis gave it.
+	age int64
+}
+
+// shown is the row that the reply describes.
+func (v verdict) shown() *quotaStatus {
+	shown := &v.rows[0]
+	for i := range v.rows {
+		s := &v.rows[i]
+		if (v.allowed && s.remaining < shown.remaining) || (!v.allowed && s.wait() > shown.wait()) {
+			shown = s
+		}
+	}
+	return shown
+}
+
+// writeSpin gives the reply of TRYSPIN.
+func (v verdict) writeSpin(w *resp.Writer) Outcome {
+	w.Bool(v.allowed)
+	return decision(v.allowed)
 }
 
 // write gives the reply of QUOTA.TAKE. It needs a row, and may overwrite them.
@@ -58,27 +79,20 @@ func (v verdict) write(w *resp.Writer, detail bool) Outcome {
 	if slices.ContainsFunc(v.rows, func(s quotaStatus) bool { return !s.shadow }) {
 		v.rows = slices.DeleteFunc(v.rows, isShadow)
 	}
-	shown := &v.rows[0]
-	for i := range v.rows {
-		s := &v.rows[i]
-		if (v.allowed && s.remaining < shown.remaining) || (!v.allowed && s.wait() > shown.wait()) {
-			shown = s
-		}
-	}
 	if !detail {
 		w.Array(5)
-		shown.write(w, v.allowed)
+		v.shown().write(w, v.allowed, v.age)
 		return decision(v.allowed)
 	}
 	w.Array(6)
-	shown.write(w, v.allowed)
+	v.shown().write(w, v.allowed, v.age)
 	rows := slices.DeleteFunc(v.rows, func(s quotaStatus) bool { return s.name == nil })
 	w.Array(len(rows))
 	for i := range rows {
 		s := &rows[i]
 		w.Array(6)
 		w.Bulk(s.name)
-		s.write(w, s.shadow || !s.denies)
+		s.write(w, s.shadow || !s.denies, v.age)
 	}
 	return decision(v.allowed)
 }
@@ -111,7 +125,7 @@ func plainVerdict(rows []quotaStatus, reply resp.Raw, nth, cost int64, peek bool
 		s.denies = s.retry != 0
 		rows = append(rows, s)
 	}
-	return verdict{allowed, rows}
+	return verdict{allowed: allowed, rows: rows}
 }
 
 // reportReader reads the reports of lib/quota/take.lua.
@@ -158,6 +172,7 @@ func (r reportReader) verdict(rows []quotaStatus, report []byte) verdict {
 			r.decisionLog.count(r.label(s.name), v, s)
 		}
 	}
+	r.decisionLog.keep(v)
 	return v
 }
 
@@ -180,7 +195,13 @@ func (r reportReader) readTake(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 
 func (r reportReader) readSpin(w *resp.Writer, reply resp.Raw, _ int) Outcome {
 	var room [4]quotaStatus
-	allowed := r.verdict(room[:0], reply.Text()).allowed
-	w.Bool(allowed)
-	return decision(allowed)
+	return r.verdict(room[:0], reply.Text()).writeSpin(w)
+}
+
+// readPlainSpin reads a spin that went to quota_take.lua.
+func (t *decisionLog) readPlainSpin(w *resp.Writer, reply resp.Raw, nth int) Outcome {
+	var room [1]quotaStatus
+	v := plainVerdict(room[:0], reply, int64(nth), 1, false)
+	t.keep(v)
+	return v.writeSpin(w)
 }

@@ -65,12 +65,17 @@ func planSpin(p quotaPlanner, plan *Plan) {
 	}
 	p.quotaOptions(&r)
 	quotas := p.admitTake(&r, plan)
+	kept := p.allowKeeping(plan, &r, true)
 	switch {
 	case p.err != nil:
 		return
 	case !r.first.plain():
 		p.chargeAny(plan, &r, quotas)
 		plan.read = reportReader{table: p.table, decisionLog: plan.decisionLog, cost: 1}.readSpin
+		return
+	case kept: // The cheaper calls do not say when the window ends.
+		p.chargePlain(plan, &r, quotas)
+		plan.read = plan.decisionLog.readPlainSpin
 		return
 	case r.id != nil:
 		p.spinOnce(plan, &r, quotas)
@@ -127,6 +132,7 @@ func planTake(p quotaPlanner, plan *Plan) {
 	if r.first.unavailable != Done {
 		plan.Fallback = &Fallback{p.table.quotas[r.first.name], r.joined, r.plan, r.detail}
 	}
+	p.allowKeeping(plan, &r, false)
 	cost, peek := r.cost, !p.command.Writes
 	// A replay of quota_take.lua does not say which row is which quota's, as DETAIL needs.
 	plain := r.first.plain() && !r.detail && !slices.ContainsFunc(r.joined, func(q *quota) bool { return !q.plain() })
@@ -157,6 +163,7 @@ func planTake(p quotaPlanner, plan *Plan) {
 		for i, label := range labels[:min(len(labels), len(verdict.rows))] {
 			decisionLog.count(label, verdict, verdict.rows[i])
 		}
+		decisionLog.keep(verdict)
 		return verdict.write(w, false)
 	}
 }

@@ -25,6 +25,8 @@ type Command struct {
 	Group  string
 	Args   []Arg
 	Writes bool
+	// Takes is set for a command that writes only to charge quotas, and so never gives units back.
+	Takes bool
 	// Privileged commands are granted to a user only by name or by @all.
 	Privileged bool
 	// Unbounded commands may have a long reply.
@@ -65,6 +67,9 @@ type Plan struct {
 	decisionLog *decisionLog
 	// subject is that of a take.
 	subject []byte
+	// repeats is set for a take that is answered by a Denial of this age.
+	repeats bool
+	age     time.Duration
 	// mayWarn is set if a warning may come before the script's result.
 	mayWarn bool
 	// read writes the client's reply from a reply of Redis that is not an error. nil relays it.
@@ -95,6 +100,8 @@ func (p *Plan) Reply(w *resp.Writer) Outcome {
 		p.takeWarning()
 	}
 	switch {
+	case p.repeats:
+		return p.decisionLog.writeAgain(w, p.age)
 	case p.read != nil && !p.Call.Failed():
 		return p.read(w, p.Call.Reply, p.Call.Nth)
 	case p.Fallback != nil && unanswered(&p.Call):

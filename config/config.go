@@ -85,6 +85,7 @@ type Quota struct {
 	OnUnavailable Word            `yaml:"on_unavailable"`
 	Block         Duration        `yaml:"block"`
 	Anchor        Word            `yaml:"anchor"`
+	CacheDenials  Duration        `yaml:"cache_denials"`
 }
 
 // Board describes the boards whose names match a glob.

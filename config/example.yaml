@@ -35,7 +35,7 @@ quotas:                         # example
   api-minute: {limit: 100, window: 1m, algorithm: sliding, counts: calls, plans: {pro: 1000}}
   api-user: {limit: 20, window: 1m, algorithm: bucket, per: member, mode: shadow}
   api-month: {limit: 100000, window: month, anchor: caller}
-  login: {limit: 5, window: 10m, per: user, block: 15m}
+  login: {limit: 5, window: 10m, per: user, block: 15m, cache_denials: 1s}
   credits: {algorithm: balance}
   api: {all: [api-minute, api-user, api-month], on_unavailable: allow}
 

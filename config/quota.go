@@ -111,8 +111,8 @@ func (q Quota) validateWindow(p *problems, key string) {
 }
 
 func (c *Config) validateGroup(p *problems, key string, group Quota) {
-	bare := Quota{All: group.All, OnUnavailable: group.OnUnavailable}
-	p.addIf(group != bare, key, "is a group, so it takes only all and on_unavailable; put other settings on its quotas")
+	bare := Quota{All: group.All, OnUnavailable: group.OnUnavailable, CacheDenials: group.CacheDenials}
+	p.addIf(group != bare, key, "is a group, so it takes only all, on_unavailable and cache_denials; put other settings on its quotas")
 	parts := group.Parts()
 	enforces := slices.ContainsFunc(parts, func(name string) bool { return c.Quotas[name].Mode != "shadow" })
 	p.addIf(!enforces && group.OnUnavailable == "deny", key+".on_unavailable", "cannot be deny, since shadows never deny")

@@ -69,6 +69,8 @@ func TestRefusals(t *testing.T) {
 		"quotas: {a: {limit: 1, window: month, anchor: 2026-03-17}}":                             "quotas.a.anchor must be caller",
 		"quotas: {a: {limit: 1, window: 1s, per: 'ip, user'}}":                                   "quotas.a.per must be one word",
 		"quotas: {a: {all: [b], block: 1m}, b: {limit: 1, window: 1s}}":                          "is a group, so it takes only",
+		"quotas: {a: {limit: 1, window: 1s, cache_denials: true}}":                               "such as",
+		"quotas: {a: {limit: 1, window: 1s, cache_denials: 0s}}":                                 "must be longer than zero",
 		"quotas: {a: {all: [b]}}":                                                                `lists "b", which is not a declared quota`,
 		"quotas: {a: {all: [b], on_unavailable: deny}, b: {limit: 1, window: 1s, mode: shadow}}": "shadows never deny",
 		"boards: [{match: a, period: day, grace: 3d}]":                                           "must end while its period is still kept",

@@ -8,16 +8,18 @@ import (
 	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/config"
 	"github.com/atomgate/atomgate/proxy/internal/access"
+	"github.com/atomgate/atomgate/proxy/internal/denials"
 	"github.com/atomgate/atomgate/proxy/internal/upstream/endpoint"
 )
 
 // settings is a configuration made ready for use. It never changes; a reload replaces it.
 type settings struct {
-	cfg    *config.Config
-	table  *commands.Table
-	users  access.Users
-	tls    *tls.Config
-	target *endpoint.Target
+	cfg     *config.Config
+	table   *commands.Table
+	users   access.Users
+	tls     *tls.Config
+	target  *endpoint.Target
+	denials *denials.Cache
 }
 
 // Check reports what is wrong with cfg or the files that it names, without reaching Redis.
@@ -53,6 +55,7 @@ func compile(cfg *config.Config) (s *settings, err error) {
 	if s.table, err = commands.Compile(cfg); err != nil {
 		return nil, cfg.Blame(err)
 	}
+	s.denials = denials.New(cfg, s.table)
 	if s.users, err = access.New(cfg.Users); err != nil {
 		return nil, cfg.Blame(err)
 	}

@@ -47,7 +47,7 @@ func (s *Server) apply(settings *settings) {
 			Config: settings.cfg, Table: settings.table, Users: settings.users,
 			Rules:    policy.New(settings.cfg, settings.table.Advise, services.Report),
 			Commands: s.newRegistry(settings, facts), KnowsUpstream: facts != nil, Outdated: outdated,
-			Budget: services.Budget, Clock: services.Upstream.Now,
+			Budget: services.Budget, Clock: services.Upstream.Now, Denials: settings.denials,
 		},
 		Facts: facts, DB: settings.target.DB, TLS: settings.tls, Hash: settings.table.Hash(),
 		MaxClients: int(min(int64(settings.cfg.Limits.MaxClients), s.descriptors.Clients())),

@@ -53,6 +53,7 @@ func (o *Output) Send() {
 
 // Flush writes the buffer, which may end in the middle of a reply.
 func (o *Output) Flush() {
+	o.conn.settleWrites()
 	if account := o.conn.Wire.Memory; len(o.Buf) > memory.Allowance { // A slow client may keep it waiting.
 		account.Charge(len(o.Buf))
 		defer account.Release(len(o.Buf))

@@ -11,6 +11,7 @@ import (
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/denials"
 	"github.com/atomgate/atomgate/proxy/internal/gate"
 	"github.com/atomgate/atomgate/proxy/internal/keys"
 	"github.com/atomgate/atomgate/proxy/internal/meter"
@@ -21,6 +22,7 @@ import (
 // BeginBatch applies the snapshot in force to the commands that follow.
 func (c *Conn) BeginBatch() {
 	c.Scratch.Began = time.Now()
+	c.Scratch.Gate.BeginBatch()
 	c.Activity.lastBatch.Store(c.Scratch.Began.UnixNano())
 	if current := c.Services.Current(); current != c.Snapshot {
 		c.Adopt(current)
@@ -29,7 +31,7 @@ func (c *Conn) BeginBatch() {
 }
 
 func (c *Conn) describeCaller() {
-	c.Scratch.caller = gate.Caller{User: c.User, Client: c.client, Rules: c.rules, Cluster: c.Services.Upstream.Cluster(), History: &c.history, Now: c.Scratch.Began}
+	c.Scratch.caller = gate.Caller{User: c.User, Client: c.client, DB: c.Identity.Mode.DB, Rules: c.rules, Cluster: c.Services.Upstream.Cluster(), History: &c.history, Now: c.Scratch.Began}
 }
 
 // Admit passes r through the gate, and asks Redis for its keys if the gate needs that.
@@ -184,11 +186,21 @@ func (c *Conn) Reply(r *gate.Request) {
 	for _, decision := range r.Plan.Decisions() {
 		c.noteDecision(r, decision)
 	}
+	if r.KeepIn != nil {
+		r.KeepIn.Keep(denials.Take{DB: c.Identity.Mode.DB, Frame: r.Frame}, &r.Plan, c.Scratch.Began)
+	}
 	if warning := r.Plan.Warning; warning != nil {
 		c.rules.Warn(warning.Rule, c.useOf(r), warning.Fix)
 	}
 	if r.Plan.Breaks {
 		c.logBreak(r)
+	}
+}
+
+// settleWrites comes before any reply leaves, so that no client learns of returned units while their denials are remembered.
+func (c *Conn) settleWrites() {
+	if s := c.Scratch; s != nil && s.Gate.Writes.Any() {
+		s.Gate.Writes.Settle(c.Services.Current().Denials, s.Batch.Uncertain)
 	}
 }
 

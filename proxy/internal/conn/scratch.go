@@ -47,5 +47,6 @@ func (c *Conn) ScratchSize() int {
 func (s *Scratch) Reset() {
 	s.Arena.Reset()
 	s.Gate.Reset()
+	s.Batch.Uncertain = false
 	s.caller = gate.Caller{}
 }

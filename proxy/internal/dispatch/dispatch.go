@@ -105,7 +105,7 @@ func (d *Dispatcher) schedule(p *pending) {
 			d.runLast()
 		}
 	case p.Route == gate.Batched:
-	case p.Route == gate.Queued, d.isInstant(p.Entry):
+	case p.Route == gate.Queued, p.Route == gate.Remembered, d.isInstant(p.Entry):
 		d.runEarly(p)
 	case p.Entry.Has(registry.Executes):
 		p.exec = c.Tx.Prepare(&p.Request)
@@ -182,6 +182,9 @@ func (d *Dispatcher) run(r *gate.Request) error {
 	switch r.Route {
 	case gate.Queued:
 		return c.Tx.Enqueue(r)
+	case gate.Remembered:
+		c.Reply(r)
+		return nil
 	case gate.Waiting:
 		return c.Waits.Run(c.Conn, r)
 	case gate.Blocking:

@@ -10,6 +10,7 @@ import (
 	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/denials"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
 )
@@ -29,6 +30,9 @@ type Gate struct {
 	// found and use are reused by each Admit, so that it allocates nothing.
 	found catalog.Keys
 	use   policy.Use
+	// Writes are those admitted so far, and behindWrite is set while any write is unanswered.
+	Writes      denials.Writes
+	behindWrite bool
 }
 
 // Reset ends the life of all requests so far.
@@ -36,6 +40,7 @@ func (g *Gate) Reset() {
 	g.planner.Reset()
 	g.found.Reset()
 	g.use = policy.Use{}
+	g.Writes.Reset()
 	clear(g.keys)
 	g.keys = g.keys[:0]
 }
@@ -45,8 +50,10 @@ func (g *Gate) Admit(s *Snapshot, caller *Caller, r *Request) error {
 	err := g.admit(s, caller, r)
 	if err != nil {
 		r.Plan.Call = call.Call{}
+		return err
 	}
-	return err
+	g.noteWrite(s, r)
+	return nil
 }
 
 func (g *Gate) admit(s *Snapshot, caller *Caller, r *Request) error {
@@ -136,6 +143,8 @@ func checkVersion(s *Snapshot, r *Request) error {
 
 func routeOf(caller *Caller, r *Request) Route {
 	switch e := r.Entry; {
+	case r.Route == Remembered:
+		return Remembered
 	case caller.Tx.Phase == Queuing && !e.Has(registry.NotQueued):
 		return Queued
 	case e.Kind == registry.Local:

@@ -18,21 +18,23 @@ func (g *Gate) plan(s *Snapshot, caller *Caller, r *Request) (*catalog.Keys, err
 	g.found.Reset()
 	switch {
 	case r.Entry.Kind == registry.Own:
-		return &g.found, g.planOwn(s, r)
+		return &g.found, g.planOwn(s, caller, r)
 	case r.Entry.Redis != nil:
 		return &g.found, g.planRelayed(s, caller, r)
 	}
 	return &g.found, nil
 }
 
-func (g *Gate) planOwn(s *Snapshot, r *Request) error {
-	if err := g.planner.Plan(s.Table, s.Clock, r.Entry.Command, r.Args, &r.Plan); err != nil {
-		return err
+func (g *Gate) planOwn(s *Snapshot, caller *Caller, r *Request) error {
+	if !g.recall(s, caller, r) {
+		if err := g.planner.Plan(s.Table, s.Clock, r.Entry.Command, r.Args, &r.Plan); err != nil {
+			return err
+		}
+		r.Script = r.Entry.Script
 	}
 	for _, key := range r.Plan.Keys {
 		g.found.Add(key, r.Plan.GivenKey)
 	}
-	r.Script = r.Entry.Script
 	r.Plan.Call.Unbounded = r.Entry.Command.Unbounded
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/access"
 	"github.com/atomgate/atomgate/proxy/internal/budget"
+	"github.com/atomgate/atomgate/proxy/internal/denials"
 	"github.com/atomgate/atomgate/proxy/internal/policy"
 	"github.com/atomgate/atomgate/proxy/internal/registry"
 	"github.com/atomgate/atomgate/proxy/internal/wire"
@@ -26,6 +27,8 @@ type Snapshot struct {
 	Outdated string
 	Budget   *budget.Budget
 	Clock    commands.Clock
+	// Denials is nil unless a quota has cache_denials.
+	Denials *denials.Cache
 }
 
 // Caller is a connection as the gate sees it.
@@ -33,6 +36,7 @@ type Caller struct {
 	// User is nil when there are no users, or before AUTH.
 	User   *access.User
 	Client policy.Client
+	DB     int
 	// Rules are the snapshot's, for this user.
 	Rules *policy.Rules
 	// Cluster is set in front of one.
@@ -83,6 +87,8 @@ const (
 	Blocking
 	// FannedOut requests reach several slots of a cluster, as their entry's Fanout says.
 	FannedOut
+	// Remembered requests are takes whose denial is given again, without a call.
+	Remembered
 )
 
 // Request is one command with all that is needed to run and answer it. It lasts until the Reset of its Gate.
@@ -94,6 +100,8 @@ type Request struct {
 	// Entry is set even for a request that was refused.
 	Entry *registry.Entry
 	Route Route
+	// KeepIn is set for a take whose denial may be remembered.
+	KeepIn *denials.Cache
 	// Plan has the call and the keys of a relayed command too.
 	Plan commands.Plan
 	// Script is where the call's time goes, if it has one.

@@ -26,6 +26,9 @@ type Route struct {
 // Batch sends the calls of one client: Add each, Send, Await each in turn, and Reset. The zero Batch is ready.
 type Batch struct {
 	Route
+	// Uncertain is set once a write has been awaited that may still run. Reset leaves it.
+	Uncertain bool
+
 	up *Upstream
 	// deadline is when upstream.timeout has passed without progress. A patient batch that has sat out a stall has until grace.
 	deadline, grace time.Time
@@ -98,6 +101,7 @@ func (b *Batch) Await() *LargeReply {
 	}
 	if j.state == failed {
 		j.call.Cause = b.up.forClients(j.call.Cause)
+		b.Uncertain = b.Uncertain || (j.call.Outcome == call.Unknown && !j.call.ReadOnly)
 	}
 	b.awaited++
 	return nil
