@@ -92,7 +92,6 @@ func (l *Link) WriteAndAwait(frames []byte) error {
 	return err
 }
 
-
 func (l *Link) write(piece []byte) error {
 	for step := range slices.Chunk(piece, writePiece) {
 		n, err := l.conn.Write(step)
