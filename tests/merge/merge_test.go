@@ -35,7 +35,7 @@ func pipeline(random *rand.Rand, ids []string) (operations []operation) {
 	for len(operations) < depth {
 		id, request, key := pick(random, ids...), pick(random, "", "", "", "a", "b"), pick(random, keysOf(ids)...)
 		var next operation
-		switch kind := random.IntN(20); {
+		switch kind := random.IntN(25); {
 		case kind < 6:
 			next = spin(id, pick(random, 3, 9), request)
 		case kind < 11:
@@ -48,8 +48,10 @@ func pipeline(random *rand.Rand, ids []string) (operations []operation) {
 			next = set(key, pick(random, "2", notNumber))
 		case kind < 19:
 			next = remove(key)
-		default:
+		case kind < 20:
 			next = push(key)
+		default:
+			next = count(id)
 		}
 		for range pick(random, 1, 1, 3) {
 			operations = append(operations, next)

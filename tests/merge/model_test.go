@@ -2,6 +2,7 @@
 package merge_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -103,6 +104,14 @@ func increment(name string, by, most int, id string) operation {
 		s[key] = strconv.Itoa(value)
 		return s[key], true
 	})}
+}
+
+// count is an own read, so identical ones share a call.
+func count(name string) operation {
+	return operation{[]string{"COUNTER.GET", name}, func(s store) string {
+		value, refusal := s.number("{" + name + "}:counter")
+		return cmp.Or(refusal, strconv.Itoa(value))
+	}}
 }
 
 func get(key string) operation {

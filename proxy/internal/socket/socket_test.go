@@ -61,3 +61,25 @@ func TestQuietNoticesAClosedPeerAndTakesNoInput(t *testing.T) {
 	testredis.Must(t, far.Close())
 	testredis.Eventually(t, "the close to be noticed", func() bool { return !near.Quiet() })
 }
+
+func TestWriteAndAwaitEndsWithAReplyOrTheDeadline(t *testing.T) {
+	near, far := pair(t)
+	go func() { _, _ = io.CopyN(far, far, 4) }()
+	if n, err := near.WriteAndAwait([]byte("ping")); n != 4 || err != nil {
+		t.Fatalf("wrote %d bytes: %v", n, err)
+	}
+	echo := make([]byte, 4)
+	if _, err := io.ReadFull(near, echo); string(echo) != "ping" {
+		t.Fatalf("read %q: %v", echo, err)
+	}
+	for _, wait := range []time.Duration{time.Millisecond, -time.Second} {
+		testredis.Must(t, near.SetReadDeadline(time.Now().Add(wait)))
+		if n, err := near.WriteAndAwait([]byte("ab")); n != 2 || err != nil {
+			t.Fatalf("wrote %d bytes: %v", n, err)
+		}
+	}
+	testredis.Must(t, near.Close())
+	if rest, _ := io.ReadAll(far); string(rest) != "abab" {
+		t.Errorf("the peer got %q", rest)
+	}
+}

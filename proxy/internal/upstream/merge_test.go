@@ -17,7 +17,8 @@ var (
 )
 
 // jobOf reads KIND:KEY[@SLOT]. The kinds are f for a script that folds, s for one that
-// shares, a for one that goes alone, r for an f on its second try, and p for a plain command.
+// shares, a for one that goes alone, r for an f on its second try, p for a plain command,
+// o for an own read that is one, and q for an own read by a script that shares.
 func jobOf(text string) *job {
 	name, slot, _ := strings.Cut(text, "@")
 	kind, key, _ := strings.Cut(name, ":")
@@ -29,6 +30,10 @@ func jobOf(text string) *job {
 		j.call.Script, j.call.Merge = folding, call.Fold
 	case "s":
 		j.call.Script, j.call.Merge = sharing, call.Share
+	case "o":
+		j.call.Repeatable = true
+	case "q":
+		j.call.Script, j.call.Merge, j.call.Repeatable = sharing, call.Share, true
 	case "a":
 		j.call.Script = lonely
 	}
@@ -47,7 +52,7 @@ func merged(groups string, acrossKeys bool) []unit {
 	return m.units
 }
 
-// shown writes each unit in brackets, with a count after a step that folds several jobs.
+// shown writes each unit in brackets, with a count after a step that folds several jobs, and a + for each twin.
 func shown(units []unit) string {
 	var text strings.Builder
 	for _, u := range units {
@@ -58,7 +63,7 @@ func shown(units []unit) string {
 		for _, step := range u.steps {
 			parts = append(parts, strings.TrimSuffix(fmt.Sprintf("%s*%d", step.Call.Frame, step.Times), "*1"))
 		}
-		fmt.Fprint(&text, parts)
+		fmt.Fprint(&text, parts, strings.Repeat("+", len(u.twins)))
 	}
 	return text.String()
 }
@@ -80,6 +85,11 @@ func TestMerging(t *testing.T) {
 		{name: "a second try goes alone", groups: "f:a | r:b | f:c", want: "[f:a f:c][r:b]"},
 		{name: "a cluster merges within a slot", groups: "f:a@1 f:b@2 | f:c@1", want: "[f:a@1 f:c@1][f:b@2]"},
 		{name: "order binds only within a slot", groups: "f:a@1 p:b@2 f:c@1 p:d@1 f:e@1", want: "[f:a@1 f:c@1][p:b@2][p:d@1][f:e@1]"},
+		{name: "identical own reads go once", groups: "o:a o:a | o:b | o:a o:b", want: "[o:a]++[o:b]+"},
+		{name: "so do those of a script", groups: "q:a | q:b | q:a", want: "[q:a q:b]+"},
+		{name: "ordinary reads do not", groups: "p:a | p:a", want: "[p:a][p:a]"},
+		{name: "a read stays behind its client's write", groups: "o:a | p:a o:a | o:a", want: "[o:a][p:a][o:a]+"},
+		{name: "also within a merged call", groups: "q:a | s:a q:a", want: "[q:a s:a q:a]"},
 		{name: "a server that keeps slots apart", groups: "f:{a}1 | f:b | f:{a}2", keysApart: true, want: "[f:{a}1 f:{a}2][f:b]"},
 	} {
 		if got := shown(merged(test.groups, !test.keysApart)); got != test.want {
