@@ -86,7 +86,7 @@ func New(version string) *Metrics {
 		BatchSize: auto.NewHistogram(prometheus.HistogramOpts{
 			Name: "atomgate_batch_size", Help: "Calls in one write to Redis.", Buckets: prometheus.ExponentialBuckets(1, 4, 7),
 		}),
-		MergedCalls: counters("atomgate_merged_calls_total", "Calls that shared a script call with another.").WithLabelValues(),
+		MergedCalls: counters("atomgate_merged_calls_total", "Calls that shared one call to Redis with others.").WithLabelValues(),
 		UpstreamUp: auto.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "atomgate_upstream_up", Help: "Whether a Redis master answers.",
 		}, []string{"node"}),

@@ -99,7 +99,7 @@ func (v *view) judgeReplies() {
 	// Port scanners cause protocol errors, and the other reasons follow from an outage.
 	for _, reason := range []string{"max_clients", "memory", "max_client_output", "broken_reply", "panic"} {
 		if n := lately.Of(metrics.Dropped, reason); n > 0 {
-			a := alert{Text: count(n, "connection") + " refused or closed for " + reason + "; the log has more.", Quiet: v.history.Quiet(metrics.Dropped, reason)}
+			a := alert{Text: count(n, "connection") + " refused or closed for " + reason + ".", Quiet: v.history.Quiet(metrics.Dropped, reason)}
 			if reason == "max_clients" && a.Quiet < current {
 				a.Headline = "Connections are refused: limits.max_clients is reached"
 			}
