@@ -89,7 +89,7 @@ func Run(c *conn.Conn, r *gate.Request) error {
 
 // live leaves out the masters that are down, unless all are.
 func live(masters []*master.Master) []*master.Master {
-	up := slices.DeleteFunc(slices.Clone(masters), func(m *master.Master) bool { return m.Usable() != nil })
+	up := master.Live(masters)
 	if len(up) == 0 {
 		return masters
 	}
@@ -101,8 +101,8 @@ func live(masters []*master.Master) []*master.Master {
 func loadElsewhere(c *conn.Conn, r *gate.Request, here []*master.Master) {
 	up := c.Services.Upstream
 	var loads []*call.Call
-	for _, m := range up.Topology.Map().Masters() {
-		if !slices.Contains(here, m) && m.Usable() == nil && len(r.Frame) <= maxSpreadScript {
+	for _, m := range master.Live(up.Topology.Map().Masters()) {
+		if !slices.Contains(here, m) && len(r.Frame) <= maxSpreadScript {
 			loads = append(loads, &call.Call{Frame: slices.Clone(r.Frame), Addr: m.Addr, Unbounded: true})
 		}
 	}

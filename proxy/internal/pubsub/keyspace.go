@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/atomgate/atomgate/proxy/internal/catalog"
+	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
 )
 
 // A cluster passes what is published on to all its nodes, but a keyspace event stays where it
@@ -25,10 +26,8 @@ func isEvent(channel []byte) bool {
 
 // eventSources lists the masters whose events the client is to hear. One that is down has none.
 func (fs *feeds) eventSources() (sources []string) {
-	for _, m := range fs.conn.Masters() {
-		if m.Usable() == nil {
-			sources = append(sources, m.Addr)
-		}
+	for _, m := range master.Live(fs.conn.Masters()) {
+		sources = append(sources, m.Addr)
 	}
 	return sources
 }

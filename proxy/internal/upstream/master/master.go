@@ -4,6 +4,7 @@ package master
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -94,6 +95,11 @@ func (m *Master) Usable() error {
 		return ErrRetired
 	}
 	return m.health.Err()
+}
+
+// Live returns those of the masters that are usable.
+func Live(masters []*Master) []*Master {
+	return slices.DeleteFunc(slices.Clone(masters), func(m *Master) bool { return m.Usable() != nil })
 }
 
 // Stalled reports a master that is silent, and not known to be gone.

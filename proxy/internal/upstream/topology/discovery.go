@@ -148,10 +148,8 @@ func (d *discovery) follow(g greeting) error {
 // nextSource takes turns, so that one node's outdated view cannot last.
 func (d *discovery) nextSource(known *Map) string {
 	var sources []string
-	for _, m := range known.masters {
-		if m.Usable() == nil {
-			sources = append(sources, m.Addr)
-		}
+	for _, m := range master.Live(known.masters) {
+		sources = append(sources, m.Addr)
 	}
 	if sources == nil {
 		sources = append(slices.Sorted(maps.Keys(known.members)), d.target.Seeds...)
