@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/atomgate/atomgate/commands"
 	"github.com/atomgate/atomgate/internal/errs"
 	"github.com/atomgate/atomgate/internal/resp"
 	"github.com/atomgate/atomgate/proxy/internal/blocking"
@@ -145,7 +144,7 @@ func (d *Dispatcher) admit(r *gate.Request) error {
 	if !c.Snapshot.KnowsUpstream {
 		return errs.Unavailable(c.Services.Upstream.Trouble())
 	}
-	r.Plan = commands.Plan{}
+	*r = gate.Request{Command: r.Command, ToldKeys: r.ToldKeys}
 	return c.Admit(r, c.Tx.State(), c.Subs.Active())
 }
 
