@@ -1,6 +1,9 @@
 package gate
 
-import "github.com/atomgate/atomgate/proxy/internal/denials"
+import (
+	"github.com/atomgate/atomgate/commands"
+	"github.com/atomgate/atomgate/proxy/internal/denials"
+)
 
 // BeginBatch says that all requests so far have been answered.
 func (g *Gate) BeginBatch() { g.behindWrite = false }
@@ -24,7 +27,12 @@ func (g *Gate) noteWrite(s *Snapshot, r *Request) {
 		return
 	}
 	g.behindWrite = true
-	if e := r.Entry; e.Command == nil || !e.Command.Takes {
+	if e := r.Entry; mayReturnUnits(e.Command) {
 		g.Writes.Note(s.Denials, &r.Plan, len(r.Plan.Keys) == 0 && e.Redis.Writes)
 	}
+}
+
+// mayReturnUnits spares the other built-in writes the matching of their keys against the layout. own is nil for a relayed command.
+func mayReturnUnits(own *commands.Command) bool {
+	return own == nil || own.Custom || (own.Group == "quota" && !own.Takes)
 }
