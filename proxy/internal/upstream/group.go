@@ -123,7 +123,7 @@ func (g *group) sendOn(l *link.Link, err error) {
 	switch {
 	case p.size > inlineWrite:
 		g.writing.Go(func() { _ = g.encoder.writeTo(l) })
-	case g.batch.Lease == nil:
+	case g.batch.Lease == nil: // The wait ends at the link's next tick, and a Lease may have stopped its timer.
 		_ = l.WriteAndAwait(g.encoder.buf)
 	default:
 		_ = g.encoder.writeTo(l)

@@ -82,7 +82,7 @@ func (l *Link) Write(pieces ...[]byte) error {
 
 // WriteAndAwait is Write for the reader of a link that awaits nothing else, and has nothing else to do until the reply.
 func (l *Link) WriteAndAwait(frames []byte) error {
-	if l.replies != net.Conn(l.socket) {
+	if l.replies != net.Conn(l.socket) { // TLS or the reader of pushes stands in between.
 		return l.Write(frames)
 	}
 	l.writing.Lock()
