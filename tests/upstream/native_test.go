@@ -3,6 +3,7 @@ package upstream
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -149,6 +150,24 @@ func TestARefusedSpinInAPipeline(t *testing.T) {
 	c.SendAll("GET {p}large", "TRYSPIN p 5 1h")
 	c.ExpectAll(t, `"x..."`, "0")
 	testredis.Eventually(t, "the counter to get an expiry", func() bool { return c.Int("PTTL", "{p}:spins") > 0 })
+}
+
+func TestEveryKeyOfAFloodOfRefusalsGetsAnExpiry(t *testing.T) {
+	t.Parallel()
+	const players = 100
+	server := testredis.Newest(t)
+	c, direct := start(t, server.URL(), patient).Dial(t), testredis.Dial(t, server.Addr())
+	var spins []string
+	for n := range players {
+		direct.Expect("OK", "SET", fmt.Sprintf("{%d}:spins", n), "5")
+		spins = append(spins, fmt.Sprint("TRYSPIN ", n))
+	}
+	c.SendAll(spins...)
+	c.ExpectAll(t, slices.Repeat([]string{"0"}, players)...)
+	if increxCalls(t, server) == 0 {
+		t.Fatal("the spins did not run as INCREX")
+	}
+	direct.Await(t, fmt.Sprintf("...keys=%d,expires=%[1]d,...", players), "INFO", "keyspace")
 }
 
 func TestReadsGoOnWhileWritesArePaused(t *testing.T) {

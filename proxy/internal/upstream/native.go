@@ -1,16 +1,10 @@
 package upstream
 
 import (
-	"maps"
 	"slices"
-	"sync"
-	"time"
 
-	"github.com/atomgate/atomgate/internal/call"
 	"github.com/atomgate/atomgate/internal/resp"
-	"github.com/atomgate/atomgate/proxy/internal/upstream/link"
 	"github.com/atomgate/atomgate/proxy/internal/upstream/master"
-	"github.com/atomgate/atomgate/proxy/internal/wake"
 )
 
 // goesNative reports whether each job of u is to be a command of its own. Calls that fold are cheaper as a script,
@@ -40,37 +34,4 @@ func (p *pipeline) receiveNative(u *unit) error {
 		}
 	}
 	return nil
-}
-
-// followUpDelay is how long follow-ups are gathered, so that a flood of refusals costs Redis one for each key.
-const followUpDelay = 20 * time.Millisecond
-
-// followUps is what native commands have left undone. Nobody waits for it, which would cost each refusal a round trip.
-type followUps struct {
-	mu sync.Mutex
-	// gathering has the calls that are yet to be sent, by key.
-	gathering map[link.Mode]map[string]*call.Call
-}
-
-func (u *Upstream) followUp(mode link.Mode, done *call.Call) {
-	f := &u.followUps
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.gathering[mode] == nil {
-		f.gathering[mode] = map[string]*call.Call{}
-		u.Go(func() { u.sendFollowUps(mode) })
-	}
-	if calls := f.gathering[mode]; calls[string(done.Key)] == nil {
-		calls[string(done.Key)] = done.Native.FollowUp(done)
-	}
-}
-
-func (u *Upstream) sendFollowUps(mode link.Mode) {
-	wake.Sleep(u.common.Running, followUpDelay)
-	f := &u.followUps
-	f.mu.Lock()
-	calls := f.gathering[mode]
-	delete(f.gathering, mode)
-	f.mu.Unlock()
-	u.Do(mode, slices.Collect(maps.Values(calls))...)
 }

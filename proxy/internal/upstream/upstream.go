@@ -53,7 +53,7 @@ type Upstream struct {
 func New(target *endpoint.Target, log *slog.Logger, m *metrics.Metrics, buffers *memory.Limiter, descriptors *socket.Descriptors) *Upstream {
 	running, stop := context.WithCancel(context.Background())
 	u := &Upstream{metrics: m, stop: stop, lanes: map[laneKey]*lane{}}
-	u.followUps.gathering = map[link.Mode]map[string]*call.Call{}
+	u.followUps.spans = map[link.Mode]*span{}
 	u.common = master.Common{
 		Dialer:  link.Dialer{Target: target, Log: log, Memory: buffers.Open(nil), Descriptors: descriptors, Running: running},
 		Metrics: m, LookAgain: wake.NewSignal(), LearnAgain: wake.NewSignal(),
