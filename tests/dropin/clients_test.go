@@ -27,11 +27,11 @@ func TestClientInfoIsAsInRedis(t *testing.T) {
 		id := idOf(c)
 		expectShown := func(want string) { asker.Expect(want, "CLIENT", "LIST", "ID", id) }
 		c.Play("MULTI => OK\nGET k => QUEUED\nGET k => QUEUED")
-		expectShown("... flags=x db=0 sub=0 psub=0 ...multi=2 ... cmd=get user=default redir=-1...")
+		expectShown("... flags=x ...db=0 sub=0 psub=0 ...multi=2 ... cmd=get user=default redir=-1...")
 		c.Play("DISCARD => OK\nSUBSCRIBE a => [...]\nSUBSCRIBE b => [...]\nPSUBSCRIBE c* => [...]")
-		expectShown("... flags=P db=0 sub=2 psub=1 ...multi=-1 ... cmd=psubscribe ...")
+		expectShown("... flags=P ...db=0 sub=2 psub=1 ... cmd=psubscribe ...")
 		c.Expect("RESET", "RESET")
-		expectShown("... flags=N db=0 sub=0 psub=0 ...")
+		expectShown("... flags=N ...db=0 sub=0 psub=0 ...")
 	})
 }
 

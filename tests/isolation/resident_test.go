@@ -87,7 +87,7 @@ func testWaitersForALargeResult(t *testing.T, p process) {
 
 func testFewCollections(t *testing.T, p process) {
 	before := p.metric(collections)
-	clients := p.dial(900)
+	clients := p.dial(600)
 	for call := range 3 {
 		for i, c := range clients {
 			c.Send("TRYSPIN", fmt.Sprint(i, ":", call))
@@ -98,7 +98,7 @@ func testFewCollections(t *testing.T, p process) {
 	}
 	ran := p.metric(collections) - before
 	t.Logf("%d collections", ran)
-	if ran > 40 {
+	if ran > 15 {
 		t.Error("want a few")
 	}
 }

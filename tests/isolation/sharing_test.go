@@ -12,6 +12,8 @@ import (
 
 const dropIn = "drop_in: true"
 
+const hugeValue = 12 * mib
+
 // Redis closes the connection that has the large reply, and all other replies on it are lost.
 func TestEvictedNeighbourCostsNoJob(t *testing.T) {
 	t.Parallel()
@@ -27,7 +29,7 @@ func TestEvictedNeighbourCostsNoJob(t *testing.T) {
 			t.Parallel()
 			server := testredis.Server(t)
 			direct := testredis.Dial(t, server.Addr())
-			direct.Int("SETRANGE", "huge", strconv.Itoa(6*mib), "x")
+			direct.Int("SETRANGE", "huge", strconv.Itoa(hugeValue), "x")
 			if err := direct.Do("CONFIG", "SET", limit.setting, limit.value).Err(); err != nil {
 				t.Skipf("this server has no %s: %v", limit.setting, err)
 			}
@@ -36,6 +38,7 @@ func TestEvictedNeighbourCostsNoJob(t *testing.T) {
 			}
 			gate := start(t, server.URL(), patient)
 			workers := dialMany(t, gate, 12)
+			cutOff := 0
 			for _, request := range [][]string{
 				{"EVAL return(redis.call('GET',KEYS[1])) 1 huge"},
 				{"GETEX huge PERSIST"},
@@ -44,7 +47,13 @@ func TestEvictedNeighbourCostsNoJob(t *testing.T) {
 			} {
 				neighbour := gate.Dial(t)
 				popAround(t, direct, workers, func() { neighbour.SendAll(request...) })
-				expectCutOff(t, neighbour, len(request))
+				if wasCutOff(t, neighbour, len(request)) {
+					cutOff++
+				}
+			}
+			// Redis spares a reply that the kernel takes at once, and newer servers one that they need not copy.
+			if cutOff == 0 {
+				t.Error("Redis enforced its limit on no request")
 			}
 		})
 	}
@@ -69,17 +78,21 @@ func popAround(t *testing.T, direct *testredis.Client, workers []*testredis.Clie
 	}
 }
 
-// expectCutOff expects the last of some commands to end in an error, or with the connection.
-func expectCutOff(t *testing.T, c *testredis.Client, commands int) {
+// wasCutOff reports whether the last of some commands ends in an error, or with the connection. If not, it must get its value.
+func wasCutOff(t *testing.T, c *testredis.Client, commands int) bool {
 	t.Helper()
 	var reply testredis.Reply
 	var err error
 	for range commands {
 		reply, err = c.Conn.Read()
 	}
-	if !isClosed(err) && !reply.Matches("-UN...") {
+	if isClosed(err) || reply.Err() != nil && reply.Matches("-UN...") {
+		return true
+	}
+	if err != nil || len(reply.Raw) < hugeValue {
 		t.Fatalf("the client over Redis's limit got %.80s and error %v", reply, err)
 	}
+	return false
 }
 
 func pushJobs(c *testredis.Client, queue string, count int) {

@@ -89,7 +89,7 @@ func TestRules(t *testing.T) {
 func testRule(t *testing.T, url string, cluster bool, rule, mode string) {
 	g := testgate.Start(t, testgate.Options{
 		Upstream: url, Audit: mode == "audit",
-		YAML: patient + "keys: {allow: ['{*}:*', 'cart:*']}\npolicy: {" + rule + ": " + strings.Replace(mode, "audit", "deny", 1) + "}",
+		YAML: patient + "budget: {limit: 1m}\nkeys: {allow: ['{*}:*', 'cart:*']}\npolicy: {" + rule + ": " + strings.Replace(mode, "audit", "deny", 1) + "}",
 	})
 	action := strings.Replace(mode, "audit", "warn", 1)
 	if cluster && rule == "cross_slot" {
