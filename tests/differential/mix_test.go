@@ -98,13 +98,17 @@ func (m mix) isOffender(name string) bool {
 	return slices.ContainsFunc(m.cast, func(r role) bool { return r.name == name && r.offender })
 }
 
+func (m mix) pausesWrites() bool {
+	return slices.ContainsFunc(m.rounds, func(w weather) bool { return w.onlyWrites })
+}
+
 func (m mix) String() string {
 	limits := "no buffer limits"
 	if m.limited {
 		limits = "buffer limits"
 	}
 	return fmt.Sprintf("seed %d (%d clients, %s, %+v, write pauses: %t, a lull: %t)", m.seed, len(m.cast), limits, m.settings,
-		slices.ContainsFunc(m.rounds, func(w weather) bool { return w.onlyWrites }),
+		m.pausesWrites(),
 		slices.ContainsFunc(m.rounds, func(w weather) bool { return w.lull }))
 }
 

@@ -52,11 +52,20 @@ func (f failure) String() string {
 
 func newSide(t *testing.T, m mix) *side {
 	server := testredis.Server(t)
+	if m.pausesWrites() && isValkey(t, server) {
+		t.Skip("Valkey 9 hangs direct clients that pipeline through a write pause, which leaves nothing to compare with")
+	}
 	network := testredis.Delay(t, server.Addr(), 0)
 	watcher := testredis.Dial(t, network.Addr()).Conn
 	s := &side{t: t, mix: m, server: server, network: network, watcher: watcher, addr: network.Addr()}
 	s.configure()
 	return s
+}
+
+func isValkey(t *testing.T, server *launch.Server) bool {
+	c := testredis.Dial(t, server.Addr())
+	defer c.Close()
+	return c.Do("HELLO").Field("server").Text == "valkey"
 }
 
 // play runs the rounds. Clients keep their connections from one to the next.

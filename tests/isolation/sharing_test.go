@@ -174,3 +174,20 @@ func TestOnePauseIsOneStrike(t *testing.T) {
 	}
 	clients[0].Expect("-BUDGET ...", "EVAL", "return(1)", "0")
 }
+
+// Their writes become a pipeline on the shared link, and Valkey 9 can leave the end of one unread after a pause.
+func TestClientsThatDoNotPipelineOutlastAWritePause(t *testing.T) {
+	t.Parallel()
+	server := testredis.Server(t)
+	direct := testredis.Dial(t, server.Addr())
+	writers := dialMany(t, start(t, server.URL(), patient), 8)
+	for range 4 {
+		direct.Expect("OK", "CLIENT", "PAUSE", "50", "WRITE")
+		for _, c := range writers {
+			c.Send("SET", "k", filler(12*kib))
+		}
+		for _, c := range writers {
+			c.ExpectNext("OK")
+		}
+	}
+}

@@ -103,11 +103,14 @@ func (l *Link) write(piece []byte) error {
 	return nil
 }
 
-// keepAlive sends an empty line, which restarts Redis's timeout for the connection, and is neither run nor answered.
+// emptyLine is neither run nor answered.
+var emptyLine = []byte("\r\n")
+
+// keepAlive restarts Redis's timeout for the connection.
 func (l *Link) keepAlive() {
 	if l.socket.IsSocket() && l.writing.TryLock() {
 		defer l.writing.Unlock()
-		_ = l.write([]byte("\r\n")) // The link's next use finds the same error.
+		_ = l.write(emptyLine) // The link's next use finds the same error.
 	}
 }
 

@@ -102,9 +102,11 @@ func (l *Link) mustStayOpen() bool {
 	if l.use == Held {
 		return l.needed != nil && l.needed()
 	}
-	// A server that has no run id may be a proxy, and some of those answer an empty line with an error.
-	return l.RunID != "" && l.due.Load() == 0
+	return l.takesEmptyLines() && l.due.Load() == 0
 }
+
+// takesEmptyLines is false for a server that has no run id. It may be a proxy, and some of those answer with an error.
+func (l *Link) takesEmptyLines() bool { return l.RunID != "" }
 
 // Distrust replaces the links that have been idle for some time, since whatever has cut one in silence has probably cut those too.
 func (p *Pool) Distrust(age time.Duration) {

@@ -79,9 +79,12 @@ func (r timedReader) Read(p []byte) (int, error) {
 		lastTick = time.Now()
 		due := l.due.Load()
 		// Later writes are no progress: the kernel of a frozen Redis takes them too.
-		if now := min(l.written.Load()-l.socket.Unsent(), due); due == 0 || now != reached {
+		if now := min(l.written.Load()-l.socket.Unsent(), due); due == 0 || now > reached {
 			reached = now
 			silence = 0
+		}
+		if due > 0 {
+			l.nudge()
 		}
 		switch {
 		case due == 0 && l.Rests != nil && l.Rests():
@@ -89,6 +92,18 @@ func (r timedReader) Read(p []byte) (int, error) {
 		case silence >= l.timeout() && (l.Patient == nil || !l.Patient()):
 			return 0, err
 		}
+	}
+}
+
+// nudge sends Valkey an empty line. After a write pause, version 9 leaves the rest of a long pipeline unread until more
+// input comes, and on a shared link that would fail clients that never pipeline. The line is not counted as written.
+func (l *Link) nudge() {
+	if string(l.Hello.Field("server").Text()) != "valkey" || !l.takesEmptyLines() || !l.writing.TryLock() {
+		return
+	}
+	defer l.writing.Unlock()
+	if l.socket.Unsent() == 0 { // Otherwise the write might block.
+		_, _ = l.conn.Write(emptyLine) // The next read finds the same error.
 	}
 }
 
