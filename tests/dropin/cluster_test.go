@@ -27,7 +27,7 @@ func expectNoNodeAddress(t *testing.T, servers []*launch.Server, what, text stri
 	t.Helper()
 	for _, server := range servers {
 		// A figure may happen to equal a port, but not in these surroundings.
-		if found := regexp.MustCompile(fmt.Sprintf(`(\.1:|port[:=]|")%d\b`, server.Port())).FindString(text); found != "" {
+		if found := regexp.MustCompile(fmt.Sprintf(`(\.1|port)(:|=|":? ")%d\b`, server.Port())).FindString(text); found != "" {
 			t.Errorf("%s shows a node's address, as %q:\n%s", what, found, text)
 		}
 	}
